@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 from bugbook.envs import missing
 
 if TYPE_CHECKING:
-    from bugbook.diagnose.bisection.api import bisect
-    from bugbook.diagnose.bisection.sweeps import timeline
+    from bugbook.diagnose.bisect import bisect
+    from bugbook.diagnose.blame import blame
     from bugbook.diagnose.check import check
-    from bugbook.diagnose.explanation.api import explain
-    from bugbook.diagnose.upgrades.api import blame
+    from bugbook.diagnose.explain import explain
+    from bugbook.diagnose.sweep import timeline
     from bugbook.notebook.records import remark
     from bugbook.notebook.session import environment
     from bugbook.system.errors import Unsupported
@@ -33,14 +33,14 @@ __all__ = [
 ]
 _HOMES = {
     "Unsupported": ".system.errors",
-    "bisect": ".diagnose.bisection.api",
-    "blame": ".diagnose.upgrades.api",
+    "bisect": ".diagnose.bisect",
+    "blame": ".diagnose.blame",
     "check": ".diagnose.check",
     "environment": ".notebook.session",
-    "explain": ".diagnose.explanation.api",
+    "explain": ".diagnose.explain",
     "new": ".publish.scaffold",
     "remark": ".notebook.records",
-    "timeline": ".diagnose.bisection.sweeps",
+    "timeline": ".diagnose.sweep",
 }
 
 

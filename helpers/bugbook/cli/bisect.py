@@ -17,8 +17,8 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
-    from bugbook.diagnose.bisection.api import search
-    from bugbook.diagnose.bisection.releases import Span
+    from bugbook.diagnose.bisect import search
+    from bugbook.diagnose.releases import Span
     from bugbook.trials import reproducers
 
     target, pin = (None, args.target) if args.run and not args.pin else (args.target, args.pin)

@@ -15,7 +15,7 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
-    from bugbook.diagnose.upgrades.api import between
+    from bugbook.diagnose.blame import between
     from bugbook.trials import reproducers
 
     test = reproducers.read(args.target, args.run, args.arguments)

@@ -16,7 +16,7 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
-    from bugbook.diagnose.explanation.api import search
+    from bugbook.diagnose.explain import search
     from bugbook.trials import reproducers
 
     words = list(filter(None, [args.target, *args.pins]))

@@ -25,7 +25,7 @@ def arguments(parser: ArgumentParser) -> None:
 def main(args: Namespace) -> int:
     import shlex
 
-    from bugbook.diagnose.bisection.releases import Span
+    from bugbook.diagnose.releases import Span
     from bugbook.publish import scaffold
     from bugbook.trials import reproducers
 

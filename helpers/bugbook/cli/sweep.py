@@ -12,7 +12,7 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
-    from bugbook.diagnose.bisection.sweeps import sweep
+    from bugbook.diagnose.sweep import sweep
 
     for case in catalog.select(args.cases):
         for report in sweep(case, shared.progress, args.jobs):

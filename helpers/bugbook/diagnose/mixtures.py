@@ -38,8 +38,7 @@ class Mixtures:
         self.subsets = Subsets(forces, self._fail, width)
 
     def recipe(self, changes: Iterable[str]) -> Recipe:
-        mixed = self.good.with_pins({name: self.bad.lines.get(name) for name in changes})
-        return replace(mixed, source=self.good.source or self.bad.source)
+        return self.good.taking(changes, self.bad)
 
     def culprits(self, odds: Mapping[str, float]) -> list[str]:
         if not self.changed:

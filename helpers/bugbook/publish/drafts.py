@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bugbook.cases import catalog, ipynb
-from bugbook.diagnose.bisection.report import Report
+from bugbook.diagnose.reports.timeline import Report
 from bugbook.envs.pins import Pins
 from bugbook.kernel.failures import HANG, Failure
 from bugbook.kernel.sameness import KNOWN_BY_NAME, normalised

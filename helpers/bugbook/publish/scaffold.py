@@ -9,11 +9,11 @@ from pathlib import Path
 
 from bugbook.cases import ipynb
 from bugbook.cases.catalog import Case
+from bugbook.diagnose import sweep as sweeps
 from bugbook.diagnose import wording
-from bugbook.diagnose.bisection import sweeps
-from bugbook.diagnose.bisection.bisector import Bisector
-from bugbook.diagnose.bisection.releases import Releases, Span
-from bugbook.diagnose.bisection.report import Report
+from bugbook.diagnose.bisector import Bisector
+from bugbook.diagnose.releases import Releases, Span
+from bugbook.diagnose.reports.timeline import Report
 from bugbook.envs import lockwriter
 from bugbook.envs.pins import Pins, declare, name_of
 from bugbook.publish import attachments, drafts

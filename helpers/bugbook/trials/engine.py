@@ -15,17 +15,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from bugbook.envs import lockfile, requirements
-from bugbook.envs.pins import merged, name_of
+from bugbook.envs import lockfile
 from bugbook.system import cache
 from bugbook.system.errors import Uninstallable
 from bugbook.system.processes import Pool
-from bugbook.trials import projects
 from bugbook.trials.attempts import Outcome, inventory_for
+from bugbook.trials.inputs import Inputs
 from bugbook.trials.journal import Journal
 from bugbook.trials.recipes import Recipe
 from bugbook.trials.reproducers import Reproducer
-from bugbook.trials.resolver import USUAL_PYTHON, Resolver
 from bugbook.trials.scheduler import Scheduler
 from bugbook.trials.workers import Worker
 
@@ -49,15 +47,18 @@ class Settings:
 
 class Engine:
     def __init__(
-        self, test: Reproducer, settings: Settings, say: Callable[[str], object] = print
+        self,
+        test: Reproducer,
+        settings: Settings,
+        say: Callable[[str], object] = print,
+        sides: Sequence[str] = (),
     ) -> None:
         lockfile.check_system()
         self.test, self.settings, self.say = test, settings, say
-        own, given = requirements.read(test.requirements), requirements.read(settings.companions)
-        self.projects = list(dict.fromkeys([*own.projects, *given.projects]))
+        self.inputs = Inputs(test, settings.companions, settings.python, settings.source, sides)
+        self.projects = self.inputs.projects
         self.inventory = inventory_for(test, [p.folder for p in self.projects], settings.share)
         self.seeking_a_hang = False  # Set by whoever learns that this is the failure.
-        self._wanted = merged(own.requirements, given.requirements)
         new_worker = partial(Worker, test, self.inventory, self.projects)
         self._scheduler, self._helpers = Scheduler(new_worker, settings.jobs), Pool(HELPERS)
         self._futures: dict[tuple[Recipe, int], Future[Outcome]] = {}
@@ -70,7 +71,10 @@ class Engine:
 
     def __enter__(self) -> "Engine":
         try:
-            self._read_projects()
+            with self._scheduler.worker(None) as worker:
+                self.inputs.prepare(worker.workplace)
+            self.requirements, self.resolver = self.inputs.requirements, self.inputs.resolver
+            self.local_names = self.inputs.local_names
         except BaseException:
             self.__exit__(None)
             raise
@@ -120,25 +124,6 @@ class Engine:
         with self._scheduler.worker(recipe) as worker:
             worker.install(recipe)
             yield worker.environment.packages
-
-    def _read_projects(self) -> None:
-        """Sets `requirements`, all that the test and the options ask for, and `resolver`."""
-        needs: list[str] = []
-        pythons = [self.test.requires_python]
-        self.local_names = set()
-        for project in self.projects:
-            with self._scheduler.worker(None) as worker:
-                name, more, python = projects.requirements(project, worker.workplace)
-            self.local_names.add(name)
-            needs += more
-            pythons.append(python)
-        given = set(map(name_of, self._wanted))
-        every = [*(item for item in needs if name_of(item) not in given), *self._wanted]
-        self.requirements = [item for item in every if name_of(item) not in self.local_names]
-        if self.settings.python:
-            pythons = [f"=={self.settings.python}.*"]
-        preferred = self.test.pins.python if self.test.pins else USUAL_PYTHON
-        self.resolver = Resolver(preferred, ",".join(filter(None, pythons)), self.settings.source)
 
     def _run(self, recipe: Recipe, repeat: int, worker: Worker) -> Outcome:
         key = cache.digest(recipe, repeat)

@@ -2,7 +2,7 @@
 
 import functools
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -38,10 +38,16 @@ class Recipe:
             for name, pin in self.lines.items()
         }
 
-    def with_pins(self, changes: Mapping[str, str | None]) -> "Recipe":
-        """With these packages' lines replaced, or left out where the line is None."""
-        pins = tuple(sorted(filter(None, (self.lines | dict(changes)).values())))
-        return replace(self, pins=pins, as_of="")
+    @property
+    def options(self) -> list[str]:
+        """What `uv pip sync` needs beside the pins."""
+        return [] if self.source else ["--only-binary=:all:"]
+
+    def taking(self, names: Iterable[str], other: "Recipe") -> "Recipe":
+        """With these packages as `other` has them. Those that it lacks are left out."""
+        lines = self.lines | {name: other.lines.get(name, "") for name in names}
+        pins = tuple(sorted(filter(None, lines.values())))
+        return replace(self, pins=pins, as_of="", source=self.source or other.source)
 
 
 @functools.cache

@@ -46,9 +46,8 @@ class Worker:
         before, self.held, started = self.held, None, time.monotonic()
         if not before or before.interpreter != recipe.interpreter:
             self.environment.create(recipe.interpreter)
-        options = [] if recipe.source else ["--only-binary=:all:"]
         with projects.editable(self._local, self.workplace) as lines:
-            self.environment.install("\n".join([*recipe.pins, *lines]), *options)
+            self.environment.install("\n".join([*recipe.pins, *lines]), *recipe.options)
         self._clean = snapshots.take(self.environment.path)
         self.held = recipe
         if not before:

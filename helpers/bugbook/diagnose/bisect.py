@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from bugbook.diagnose import wording
-from bugbook.diagnose.bisection.bisector import Bisector
-from bugbook.diagnose.bisection.releases import Releases, Span
-from bugbook.diagnose.bisection.report import Report
+from bugbook.diagnose.bisector import Bisector
+from bugbook.diagnose.releases import Releases, Span
+from bugbook.diagnose.reports.timeline import Report
 from bugbook.envs.pins import in_step, name_of
 from bugbook.system.errors import BugbookError
 from bugbook.trials import reproducers

@@ -146,7 +146,7 @@ class Report:
         return self._text(list(map(wording.for_python, self.conclusion())))
 
     def _ipython_display_(self) -> None:
-        from bugbook.diagnose.bisection import figure
+        from bugbook.diagnose.reports import figure
 
         figure.show(self)
 

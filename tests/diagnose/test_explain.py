@@ -7,7 +7,7 @@ from histories import write
 from support import BUGGY, SOUND, answer, bugbook, refusal, write_case
 
 import bugbook as api
-from bugbook.diagnose.explanation import grafting
+from bugbook.diagnose.grafts import grafting
 
 PAIR = ("repro.py", "lib==1.0", "lib==2.0", "-j1")
 NOISE = "def noise():\n    return {}\n"

@@ -6,7 +6,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bugbook.diagnose.bisection.report import Report
+from bugbook.diagnose.reports.timeline import Report
 from bugbook.envs import lockfile
 from bugbook.system import cache
 from bugbook.system.errors import BugbookError
@@ -51,8 +51,8 @@ def recorded(name: str, *folders: Path) -> Report | None:
 
 def sweep(case: "Case", say: Callable[[str], object], jobs: int | None = None) -> Iterator[Report]:
     """Run every release that the case's timelines ask for, and record the outcomes."""
-    from bugbook.diagnose.bisection.api import search  # Drawing a timeline needs none of this.
-    from bugbook.diagnose.bisection.releases import Span
+    from bugbook.diagnose.bisect import search  # Drawing a timeline needs none of this.
+    from bugbook.diagnose.releases import Span
     from bugbook.trials.engine import Settings
 
     if not case.sweeps:
@@ -78,7 +78,7 @@ def explained(
     test: "Reproducer", report: Report, settings: "Settings", say: Callable[[str], object]
 ) -> dict[str, Any]:
     """What `explain` finds at the report's boundary: names, and none of the library's code."""
-    from bugbook.diagnose.explanation.api import search
+    from bugbook.diagnose.explain import search
 
     try:
         found = search(test, pins, settings, say) if (pins := _boundary(report)) else None

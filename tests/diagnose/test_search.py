@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from packaging.requirements import Requirement
 
-from bugbook.diagnose.bisection.report import Report
 from bugbook.diagnose.halving import PATIENCE, boundary, next_probe
+from bugbook.diagnose.reports.timeline import Report
 from bugbook.diagnose.subsets import Subsets
 from bugbook.trials.evidence import LUCK, luck, passes_needed
 from bugbook.trials.verdicts import BAD, GOOD, SKIP

@@ -6,9 +6,9 @@ from itertools import dropwhile
 
 from packaging.version import Version
 
+from bugbook.diagnose import boundaries as releases
 from bugbook.diagnose.mixtures import Mixtures, on_one_python
-from bugbook.diagnose.upgrades import releases
-from bugbook.diagnose.upgrades.report import Blame, Culprit
+from bugbook.diagnose.reports.culprits import Blame, Culprit
 from bugbook.envs import sharing
 from bugbook.envs.pins import name_of, version_of
 from bugbook.system import cache

@@ -11,7 +11,7 @@ from IPython.display import publish_display_data
 from PIL import Image, ImageDraw, ImageFont
 
 from bugbook.diagnose import wording
-from bugbook.diagnose.bisection.report import Report, span
+from bugbook.diagnose.reports.timeline import Report, span
 from bugbook.system.text import one_line, printable
 from bugbook.trials.verdicts import BAD, GOOD, SKIP
 

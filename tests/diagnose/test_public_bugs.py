@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from support import answer, bugbook
 
-FOLDER = Path(__file__).with_name("public_bugs")
+FOLDER = Path(__file__).parents[1] / "public_bugs"
 QUICK = {"numpy_searchsorted_records.py", "safetensors_transposed_roundtrip.py"}
 pytestmark = pytest.mark.real
 

@@ -64,7 +64,7 @@ def with_release(
             options=wheels,
             source=True,
         )
-        changed = recipe.with_pins(own.lines)
+        changed = recipe.taking(own.lines, own)
         return changed if mixtures.respects(changed) else None
     return None
 

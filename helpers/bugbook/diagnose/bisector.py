@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import suppress
 
-from bugbook.diagnose import halving
-from bugbook.diagnose.bisection import causes
-from bugbook.diagnose.bisection.releases import Releases, Span
-from bugbook.diagnose.bisection.report import Report
+from bugbook.diagnose import causes, halving
+from bugbook.diagnose.releases import Releases, Span
+from bugbook.diagnose.reports.timeline import Report
 from bugbook.kernel.sameness import Likeness
 from bugbook.system.errors import BugbookError, Uninstallable
 from bugbook.system.text import counted, one_line

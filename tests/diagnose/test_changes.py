@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bugbook.diagnose.explanation.changes import between, grafted
+from bugbook.diagnose.grafts.changes import between, grafted
 
 # The forms that each part of a module may take. Any may be absent.
 PARTS = [

@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from bugbook.diagnose import wording
-from bugbook.diagnose.bisection import causes, sweeps
-from bugbook.diagnose.bisection.api import releases_for
-from bugbook.diagnose.bisection.releases import Releases
-from bugbook.diagnose.explanation import report
-from bugbook.diagnose.explanation.contents import Contents
-from bugbook.diagnose.explanation.grafting import Grafting
-from bugbook.diagnose.explanation.report import Explanation
-from bugbook.diagnose.explanation.suspects import Suspects
+from bugbook.diagnose import causes, wording
+from bugbook.diagnose import sweep as sweeps
+from bugbook.diagnose.bisect import releases_for
+from bugbook.diagnose.grafts.contents import Contents
+from bugbook.diagnose.grafts.grafting import Grafting
+from bugbook.diagnose.grafts.suspects import Suspects
+from bugbook.diagnose.releases import Releases
+from bugbook.diagnose.reports import explanation as report
+from bugbook.diagnose.reports.explanation import Explanation
 from bugbook.envs.pins import name_of, version_of
 from bugbook.system.errors import BugbookError, Uninstallable
 from bugbook.system.text import one_line

@@ -1,16 +1,14 @@
 """Start `blame`, from a notebook or the command line."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from bugbook.diagnose import wording
-from bugbook.diagnose.upgrades import ends, stacks
-from bugbook.diagnose.upgrades.report import Blame
-from bugbook.diagnose.upgrades.search import search
+from bugbook.diagnose.reports.culprits import Blame
+from bugbook.diagnose.upgrade import search
 from bugbook.system.secrets import redact
-from bugbook.trials import reproducers
+from bugbook.trials import ends, reproducers
 from bugbook.trials.engine import Engine, Settings
 from bugbook.trials.reproducers import Reproducer
 
@@ -42,13 +40,10 @@ def blame(
 def between(
     old: str, new: str, test: Reproducer, settings: Settings, say: Callable[[str], object]
 ) -> Blame:
-    before, after = stacks.read(old), stacks.read(new)
-    # A case's own pins are what a date is applied to.
-    own = test.pins.expanded if test.pins else []
-    companions = [*own, *before.projects, *after.projects, *settings.companions]
-    with Engine(test, replace(settings, companions=companions), say) as engine:
-        good = ends.recipe(engine, before)
+    with Engine(test, settings, say, (old, new)) as engine:
+        before, after = engine.inputs.sides
+        good = ends.recipe(engine.inputs, before)
         engine.start(good)
-        report = search(engine, good, ends.recipe(engine, after, good), (old, new))
+        report = search(engine, good, ends.recipe(engine.inputs, after, good), (old, new))
     report.pins = list(map(redact, report.pins))
     return report

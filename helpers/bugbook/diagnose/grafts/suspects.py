@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
-from bugbook.diagnose.explanation import changes
-from bugbook.diagnose.explanation.changes import FUNCTION, IMPORT, MODULE, Change, span
-from bugbook.diagnose.explanation.contents import Contents
+from bugbook.diagnose.grafts import changes
+from bugbook.diagnose.grafts.changes import FUNCTION, IMPORT, MODULE, Change, span
+from bugbook.diagnose.grafts.contents import Contents
 from bugbook.kernel.failures import Failure
 
 WORD = re.compile(r"[A-Za-z_]\w{2,}")

@@ -8,7 +8,7 @@ from typing import Any
 
 from packaging.version import Version
 
-from bugbook.diagnose.explanation.changes import lines_of
+from bugbook.diagnose.grafts.changes import lines_of
 from bugbook.system import cache
 from bugbook.system.errors import BugbookError
 from bugbook.system.text import fenced, one_line, printable, table

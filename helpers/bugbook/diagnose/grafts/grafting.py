@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from bugbook.diagnose.explanation.suspects import Suspects
+from bugbook.diagnose.grafts.suspects import Suspects
 from bugbook.diagnose.subsets import Changes, Subsets
 from bugbook.system.text import one_line
 from bugbook.trials.evidence import Evidence

@@ -1,1 +1,0 @@
-"""Find the releases in which a bug began and ended."""

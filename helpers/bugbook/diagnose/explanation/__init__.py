@@ -1,1 +1,0 @@
-"""Find the change between two releases that makes a test pass or fail."""

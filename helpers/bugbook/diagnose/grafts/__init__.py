@@ -1,0 +1,1 @@
+"""Copy changes from one release into another, for `explain`."""

@@ -1,0 +1,1 @@
+"""What the searches found, as data and as text."""

@@ -1,1 +1,0 @@
-"""`bugbook blame`: which upgrade broke it?"""
