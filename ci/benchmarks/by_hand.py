@@ -11,7 +11,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from bugbook.cases.catalog import Case
-from bugbook.envs import installer, pythons
+from bugbook.envs import installer, pythons, settings
 from bugbook.envs.index import Index
 from bugbook.envs.plans import Plan
 from bugbook.notebook.cells import Cell
@@ -59,7 +59,7 @@ class Scripts:
 
 
 def uv(*arguments: str | Path) -> None:
-    subprocess.check_call([installer.executable(), "-q", *arguments], env=variables.for_uv())
+    subprocess.check_call([installer.executable(), "-q", *arguments], env=settings.for_uv())
 
 
 def venv(folder: Path, *requirements: str) -> Path:
@@ -75,7 +75,7 @@ def blame(folder: Path, words: str) -> str:
         dict(pin.split("==") for pin in (folder / name).read_text().split())
         for name in ("old.txt", "new.txt")
     )
-    with tempfile.TemporaryDirectory(dir=variables.for_uv()["UV_CACHE_DIR"]) as place:
+    with tempfile.TemporaryDirectory(dir=settings.for_uv()["UV_CACHE_DIR"]) as place:
         uv("venv", "-p", pythons.find("3.11"), place)
 
         def fails(pins: dict[str, str]) -> bool:
@@ -124,7 +124,7 @@ def bisect(
         return bool(subprocess.run([python, script], env=env, capture_output=True).returncode)
 
     edges = []
-    with tempfile.TemporaryDirectory(dir=variables.for_uv()["UV_CACHE_DIR"]) as top:
+    with tempfile.TemporaryDirectory(dir=settings.for_uv()["UV_CACHE_DIR"]) as top:
         for outside in (0, len(releases) - 1):
             inside = releases.index(bad)
             while abs(outside - inside) > 1:

@@ -12,8 +12,7 @@ from support import BUGGY, PROBE, SOUND, answer, bugbook, printed, refusal, star
 from toy_index import ToyIndex
 
 import bugbook as api
-from bugbook.envs import installer
-from bugbook.system import variables
+from bugbook.envs import installer, settings
 from bugbook.system.errors import BugbookError
 
 
@@ -276,8 +275,8 @@ def test_releases_are_listed_wherever_uv_finds_them(history, index, monkeypatch)
     with ToyIndex() as other:
         other.add("lib", "3.0", SOUND, day="2024-01-03")
         other.html, other.login, other.fault = "dated", "me:opensesame", "fails once"
-        settings = f'[[index]]\nname = "my-own"\nurl = "{other.url}"'
-        write({"uv.toml": f'index-strategy = "unsafe-best-match"\n{settings}'})
+        text = f'[[index]]\nname = "my-own"\nurl = "{other.url}"'
+        write({"uv.toml": f'index-strategy = "unsafe-best-match"\n{text}'})
         monkeypatch.setenv("UV_INDEX_MY_OWN_USERNAME", "me")
         monkeypatch.setenv("UV_INDEX_MY_OWN_PASSWORD", "opensesame")
         monkeypatch.setenv("UV_HTTP_RETRIES", "2")
@@ -320,7 +319,7 @@ def test_the_maintainers_command_reproduces_it_with_uv_alone(history):
     found = answer("bisect", "repro.py", "lib==2.0", "--with", "toy")
     assert found["resolved"] == ["lib==2.0", "toy==1.0"] and found["constraint"] == "lib!=2.0"
     command = [installer.executable(), *shlex.split(found["reproduce"])[1:]]
-    done = subprocess.run(command, env=variables.for_uv(), capture_output=True, text=True)
+    done = subprocess.run(command, env=settings.for_uv(), capture_output=True, text=True)
     assert "line 2" in done.stderr.splitlines()[-1] and found["python"].count(".") == 2
 
 

@@ -9,8 +9,7 @@ from histories import write
 from support import BUGGY, SOUND, answer, bugbook, refusal, venv
 
 import bugbook as api
-from bugbook.envs import installer
-from bugbook.system import variables
+from bugbook.envs import installer, settings
 
 LIB = {"package": "lib", "old": "1.0", "new": "6.0", "last_good": "3.0", "first_bad": "4.0"}
 
@@ -99,7 +98,7 @@ def test_locks_are_read_and_what_a_file_leaves_open_is_of_its_day(history, index
     write({"top.txt": "top==1.0"})
     for command in ("lock", "export -o pylock.toml"):
         uv = [installer.executable(), *command.split()]
-        subprocess.run(uv, env=variables.for_uv(), check=True, capture_output=True)
+        subprocess.run(uv, env=settings.for_uv(), check=True, capture_output=True)
     for lock in ("uv.lock", "pylock.toml"):
         found = answer("blame", "2024-01-01", lock, "repro.py", "--with", "top")
         assert found["pins"] == ["lib==3.0", "top==1.0"]

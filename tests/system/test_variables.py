@@ -10,7 +10,7 @@ import pytest
 from support import PYTHON
 from toy_index import ToyIndex
 
-from bugbook.envs import installer
+from bugbook.envs import installer, settings
 from bugbook.system import variables, vault
 
 TOKEN = "an-unusual-token"
@@ -35,7 +35,7 @@ def test_the_users_variables_reach_pinned_code_and_the_hosts_packages_do_not(she
     assert not hosts.keys() & shell.names["seen"].keys()
     shell("%%on env\nassert not sys.flags.hash_randomization")
     shell("%%on env --fails UserWarning\nimport warnings; warnings.warn('now an error')")
-    assert "PYTHONWARNINGS" not in variables.for_uv()
+    assert "PYTHONWARNINGS" not in settings.for_uv()
 
 
 @pytest.mark.parametrize("pips", ["PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_CONFIG_FILE"])
@@ -67,7 +67,7 @@ def test_pips_index_serves_where_uvs_files_name_no_default(monkeypatch):
         '[tool.uv]\n# index-url = "a"\nextra-index-url = ["b"]\n[tool.other]\ndefault = true'
     )
     monkeypatch.setenv("PIP_INDEX_URL", "pips")
-    assert variables.for_uv()["UV_INDEX_URL"] == "pips"
+    assert settings.for_uv()["UV_INDEX_URL"] == "pips"
 
 
 @pytest.fixture(params=["Kaggle", "Colab"])

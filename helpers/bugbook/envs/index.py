@@ -20,9 +20,9 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 from requests.adapters import HTTPAdapter, Retry
 
-from bugbook.envs import installer
+from bugbook.envs import installer, settings
 from bugbook.envs.lockwriter import fits
-from bugbook.system import hardware, variables
+from bugbook.system import hardware
 from bugbook.system.errors import BugbookError
 from bugbook.system.secrets import redact
 from bugbook.system.text import one_line
@@ -81,7 +81,7 @@ def uploaded(files: list[File]) -> datetime | None:
 
 class Index:
     def __init__(self) -> None:
-        self._variables = variables.for_uv()
+        self._variables = settings.for_uv()
         # uv has merged its files and variables; it prints the default index first.
         said = installer.resolve(
             [], "--python", sys.executable, "--emit-index-url", "--emit-find-links"

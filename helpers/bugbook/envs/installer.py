@@ -11,7 +11,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from bugbook.system import cache, hardware, processes, variables
+from bugbook.envs import settings
+from bugbook.system import cache, hardware, processes
 from bugbook.system.errors import BugbookError, Uninstallable
 from bugbook.system.secrets import redact
 from bugbook.system.text import one_line
@@ -46,7 +47,7 @@ def executable() -> str:
         if not _in_range(str(target / "bin/uv")):
             pip = [sys.executable, "-m", "pip", "install", "--upgrade", "--no-user", "--no-deps"]
             pip += ["--retries=1", "--target", str(target), UV]
-            code, _, err = processes.run(pip, variables.for_pip())
+            code, _, err = processes.run(pip, settings.for_pip())
             if code:
                 said = one_line(redact(err[-600:]), 600)
                 raise BugbookError(f"could not install {UV}.{internet_advice()} pip says: {said}")
@@ -60,7 +61,7 @@ def internet_advice() -> str:
 
 
 def uv(*arguments: str | Path) -> str:
-    code, out, err = processes.run([executable(), *arguments], variables.for_uv())
+    code, out, err = processes.run([executable(), *arguments], settings.for_uv())
     if not code:
         return out
     said = one_line(NOISE.sub("", redact(err)), 900)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from bugbook.envs import settings
 from bugbook.envs.lockfile import Wheel
 from bugbook.notebook import records
-from bugbook.system import variables
 from bugbook.system.text import size
 
 WIDTH = 30
@@ -20,7 +20,7 @@ class Downloads:
     def __init__(self, wheels: Sequence[Wheel]) -> None:
         self.total = sum(wheel.size for wheel in wheels)
         self._missing, self._done = list(wheels), 0
-        self._cache = Path(variables.for_uv()["UV_CACHE_DIR"])
+        self._cache = Path(settings.for_uv()["UV_CACHE_DIR"])
         self._stale = set(self._cache.glob(".tmp*"))  # Left there by builds that were killed.
 
     def done(self) -> int:

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from bugbook.envs import settings
 from bugbook.envs.pins import name_of, version_of
-from bugbook.system import variables
 
 
 @dataclass(frozen=True)
@@ -52,5 +52,5 @@ class Recipe:
 
 @functools.cache
 def full_version(interpreter: Path) -> str:
-    said = subprocess.check_output([interpreter, "--version"], env=variables.for_pip(), text=True)
+    said = subprocess.check_output([interpreter, "--version"], env=settings.for_pip(), text=True)
     return said.split()[1]
