@@ -1,5 +1,6 @@
 """An edit to an installed file stays where it was made, and bugbook's hook alters nothing."""
 
+import shutil
 import subprocess
 
 import pytest
@@ -38,10 +39,31 @@ def test_an_edit_never_passes_for_the_release(index, tmp_path, monkeypatch, name
     assert next((cache.root() / "edits").rglob(name)).read_text() == "edited"
 
 
-def test_large_native_libraries_are_shared(index):
+@pytest.mark.parametrize("own_cache", [False, True])
+def test_large_native_libraries_are_shared(index, tmp_path, monkeypatch, own_cache):
     index.add("big", "1.0", files=FILES)
+    if own_cache:
+        monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "their cache"))
     one, other = (plan("big==1.0", *more).build().packages for more in ([], ["toy"]))
     assert (one / "big/native.so").samefile(other / "big/native.so")
+
+
+@pytest.mark.parametrize("own_cache", [False, True])
+def test_a_restored_cache_gives_each_package_its_own_library(
+    index, tmp_path, monkeypatch, own_cache
+):
+    if own_cache:
+        monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "their cache"))
+    for name in "ab":
+        index.add(name, "1.0", files={f"{name}/native.so": name * 2_000_000})
+    first = plan("a==1.0", "b").build().packages / "a/native.so"
+    # 0.2.0 named each stored library by an inode number. A restored archive has other numbers.
+    for wheel in tmp_path.glob("**/archive-v*/*/b/native.so"):
+        status = wheel.stat()
+        name = cache.digest(status.st_ino, not own_cache or status.st_mtime_ns)
+        shutil.copy2(first, cache.folder("libraries") / name)
+    assert len(list(cache.folder("libraries").iterdir())) == 3
+    assert set((plan("b==1.0").build().packages / "b/native.so").read_text()) == {"b"}
 
 
 @pytest.mark.parametrize(

@@ -1,17 +1,22 @@
 """Keep a write to an installed file from reaching the wheel cache or another environment.
 
 uv installs by hard link, so that all three are one file. Here each environment gets copies. Only
-large native libraries, which are nearly all of torch's gigabytes, stay shared. Those are linked
-from a store of our own, where a fixed time on each shows that nothing has written to it.
+large native libraries, which are nearly all of torch's gigabytes, stay shared. Each of those has a
+link in a store, and a fixed time that shows that nothing has written to it since.
+
+A library from our own wheel cache is never replaced, so the name of its link means nothing. One
+from the user's uv cache is replaced by a copy, which the store names by the hash of its bytes.
 """
 
 import csv
+import hashlib
 import os
 import re
 import shutil
 import sys
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from bugbook.system import cache, processes, snapshots
@@ -62,31 +67,48 @@ def _copy_in_place(paths: list[str]) -> None:
 
 
 def _share(path: str) -> bool:
-    status = os.stat(path)
-    if status.st_nlink == 1:
+    """Returns False if the library was written to."""
+    if os.stat(path).st_nlink == 1:
         return True
-    # The user's own uv cache also feeds their own environments, so we never link into it.
-    ours = Path(os.environ.get("UV_CACHE_DIR") or cache.root()).is_relative_to(cache.root())
-    stored = cache.folder("libraries") / cache.digest(status.st_ino, ours or status.st_mtime_ns)
     with cache.mutex("libraries"):
-        if not stored.exists():
-            draft = stored.with_name("draft")
-            draft.unlink(missing_ok=True)
-            (os.link if ours else shutil.copy)(path, draft)
-            os.utime(draft, (UNTOUCHED, UNTOUCHED))
-            draft.rename(stored)
-        if stored.stat().st_mtime != UNTOUCHED:
-            _forget(stored)
-            return False
-        os.unlink(path)
-        os.link(stored, path)
+        if Path(os.environ.get("UV_CACHE_DIR") or cache.root()).is_relative_to(cache.root()):
+            return _watch(path)
+        _link_to_copy(path)  # The user's uv cache also feeds their own environments.
+        return True
+
+
+def _watch(path: str) -> bool:
+    store = cache.folder("libraries")
+    links = _links_to(path, store)
+    if not links:
+        os.utime(path, (UNTOUCHED, UNTOUCHED))
+        os.link(path, store / os.urandom(8).hex())
+    elif os.stat(path).st_mtime != UNTOUCHED:
+        # uv also files each by its original content, where cleaning the package leaves it.
+        for link in (*_links_to(path, cache.folder("wheels")), *links):
+            os.unlink(link)
+        return False
     return True
 
 
-def _forget(stored: Path) -> None:
-    """uv also files each by its original content, where cleaning the package leaves it."""
-    inode = stored.stat().st_ino
-    for entry in snapshots.walk(cache.folder("wheels")):
-        if entry.inode() == inode:
-            os.unlink(entry.path)
-    stored.unlink()
+def _links_to(path: str, folder: Path) -> list[str]:
+    status, links = os.stat(path), []
+    for entry in snapshots.walk(folder):
+        with suppress(FileNotFoundError):  # uv may be at work there.
+            if os.path.samestat(status, entry.stat(follow_symlinks=False)):
+                links.append(entry.path)
+    return links
+
+
+def _link_to_copy(path: str) -> None:
+    content = hashlib.sha256()
+    with open(path, "rb") as library:
+        while piece := library.read(LARGE):
+            content.update(piece)
+    stored = cache.folder("libraries") / content.hexdigest()
+    if not stored.exists() or stored.stat().st_mtime != UNTOUCHED:
+        stored.unlink(missing_ok=True)
+        shutil.copy(path, stored)
+        os.utime(stored, (UNTOUCHED, UNTOUCHED))  # Last, so that half a copy is never used.
+    os.unlink(path)
+    os.link(stored, path)
