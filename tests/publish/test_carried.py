@@ -89,6 +89,14 @@ def test_a_missing_package_is_fetched_once_for_the_helpers_alone(index, tmp_path
         ("%%on broken\nimport os, helper as h", ["deep.txt", "helper.py"]),
         ("def f():\n    from pkg.sub import x", ["pkg/__init__.py", "pkg/t.bin"]),
         ("# open('mine.json')\nf('.', '..', '*', '', '/etc/hosts', f'{x}.json', 'locks')", []),
+        ("where = 'data'\nos.listdir(where)", ["data/a.csv", "data/b é.csv"]),
+        ("ImageFolder(root='data')", ["data/a.csv", "data/b é.csv"]),
+        ("%%on broken\n%%time\nopen('mine.json')", ["mine.json"]),
+        ("%timeit -n1 open('mine.json')\nsaid = !cat deep.txt", ["deep.txt", "mine.json"]),
+        ("%%bash\ncat 'mine.json'", ["mine.json"]),
+        ("run([python, '-c', 'import helper'])", ["deep.txt", "helper.py"]),
+        ("row = {'data': 1}; row['pkg']; frame.groupby('data'); kind == 'mine.json'", []),
+        ("print('mine.json')  # open('deep.txt')\nread_csv(f, index_col='data')", []),
         ("load_dotenv('.env'); open('data/.key'); bugbook.check('a.ipynb')", []),
     ],
 )
@@ -97,6 +105,52 @@ def test_the_files_that_a_cell_names(tmp_path, source, expected):
         write(name, "import helper; open('deep.txt')")
     write("pkg/__init__.py", "")
     assert list(attachments.find(tmp_path / "a.ipynb", [source])) == expected
+
+
+@pytest.mark.parametrize(
+    "source, name",
+    [
+        ("train('data')", "data"),
+        ("Path('data')", "data/.key"),
+        ("open('.env')", ".env"),
+        ("glob('*.json')", "*.json"),
+        ("run('cat mine.json', shell=True)", "mine.json"),
+        ("open('mine.json'", "mine.json"),
+        (f"open({__file__!r})", __file__),
+    ],
+    ids=range(7),
+)
+def test_what_stays_behind_is_named(tmp_path, capsys, source, name):
+    for file in FILES:
+        write(file, "")
+    assert name not in attachments.find(tmp_path / "a.ipynb", [source])
+    assert f"Left out of a: {name}. " in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "link, target, source, words",
+    [
+        ("data", "../private", "Path('data')", "outside its folder"),
+        ("data", "../private", "glob('data/*.py')", "outside its folder"),
+        ("pkg/more", "../../private", "import pkg", "outside its folder"),
+        ("helper.py", "../private/pay.py", "import helper", "outside its folder"),
+        ("sweeps/a.json", "../../private/pay.py", "bugbook.timeline('a')", "outside its folder"),
+        ("settings.ini", ".env", "open('settings.ini')", "hidden"),
+        ("pkg/settings.ini", "../.env", "import pkg", "hidden"),
+        ("pkg/up", "..", "import pkg", "a folder that contains it"),
+    ],
+)
+def test_a_link_never_hands_out_a_private_file(link, target, source, words):
+    for name in ("private/pay.py", "case/.env", "case/pkg/__init__.py", "case/sweeps/b.json"):
+        write(name, "")
+    Path("case", link).symlink_to(target)
+    assert words in refusal("export", write_case("case/a.ipynb", source))
+
+
+def test_a_link_within_the_folder_is_carried_as_a_file(tmp_path):
+    write("data/a.csv", "1")
+    Path("latest.csv").symlink_to("data/a.csv")
+    assert attachments.find(tmp_path / "a.ipynb", ["open('latest.csv')"]) == {"latest.csv": b"1"}
 
 
 @pytest.mark.parametrize("theirs", [None, "data/a.csv", "helper.py", "data"])
