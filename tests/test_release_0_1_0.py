@@ -51,14 +51,11 @@ def test_an_export_is_exported_again_with_the_files_it_had_on_board(index):
     assert reproduces("bugbook-export/halving.ipynb")
 
 
-def test_an_export_is_replaced_by_a_new_one_unless_it_was_edited():
-    again = ("export", "old/halving.ipynb", "--for", "kaggle", "--kaggle-user", "me", "--out")
-    shutil.copytree("old/export", "edited")
-    edited = Path("edited/halving.ipynb")
-    edited.write_text(edited.read_text().replace("toy.half(3)", "toy.half(5)"))
-    assert "was not written by" in refusal(*again, "edited")
-    assert bugbook(*again, "old/export").returncode == 0
-    assert json.loads(Path("old/export/kernel-metadata.json").read_text())["id"].startswith("me/")
+@pytest.mark.parametrize("command, folder", [("export", "export"), ("run", "results")])
+def test_outputs_are_never_replaced_since_nothing_shows_if_they_were_edited(command, folder):
+    assert "was not written by" in refusal(command, "old/halving.ipynb", "--out", f"old/{folder}")
+    for path in (OLD / folder).iterdir():
+        assert Path("old", folder, path.name).read_bytes() == path.read_bytes()
 
 
 def test_results_are_read_whole_and_make_a_book():

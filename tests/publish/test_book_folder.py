@@ -40,26 +40,8 @@ def cases(sandbox):
         ipynb.save(notebook, Path(f"cases/{name}.ipynb"))
 
 
-def book_of_today():
+def test_a_student_book_over_a_full_one_keeps_no_solution():
     book("cases")
-
-
-def book_of_the_first_release():
-    """The files by which such a book is known. It has no record of them."""
-    script = '<script src="_static/cases.js?v=1"></script>'
-    for name in ("index.html", "search.html"):
-        write(name, script)
-    for name in ("a", "b"):
-        write(f"{name}.html", f'{script}<a href="downloads/{name}.ipynb" download></a>kumquat')
-        write(f"downloads/{name}.ipynb", "kumquat")
-        write(f"figures/{name}-4-0.svg", "kumquat")
-    for name in ("searchindex.js", "objects.inv", "_static/cases.js", "_static/styles/furo.css"):
-        write(name, "kumquat")
-
-
-@pytest.mark.parametrize("full_book", [book_of_today, book_of_the_first_release])
-def test_a_student_book_over_a_full_one_keeps_no_solution(full_book):
-    full_book()
     mine = ["CNAME", "notes.html", "downloads/b-mine.ipynb", "figures/b.png", "_static/mine.css"]
     for name in mine:
         write(name, "mine")
@@ -77,10 +59,12 @@ def test_a_file_of_the_users_is_not_replaced(name):
     assert files() == {SITE / name: b"mine"}
 
 
-def test_a_front_page_put_over_an_old_book_is_not_replaced():
-    book_of_the_first_release()
-    write("index.html", "mine")
-    assert "index.html was not written by" in refusal("cases")
+def test_a_book_without_a_record_is_not_replaced():
+    book("cases")
+    (SITE / ".bugbook-book.jsonl").unlink()
+    before = files()
+    assert "was not written by" in refusal("cases/a.ipynb", student=True)
+    assert files() == before
 
 
 def test_an_edited_notebook_is_neither_removed_nor_left_in_a_student_book():

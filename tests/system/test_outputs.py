@@ -1,11 +1,9 @@
 """A command replaces only the files that it made."""
 
-import json
 from pathlib import Path
 
-import nbformat
 import pytest
-from support import answer, refusal, write_case
+from support import refusal, write_case
 
 from bugbook.system.errors import BugbookError
 from bugbook.system.outputs import OutputFolder
@@ -22,56 +20,32 @@ def test_only_unedited_files_of_the_same_command_are_replaced():
     OutputFolder(OUT, "book").check("sub/a.txt")
     (OUT / "sub/a.txt").write_text("my notes")
     with pytest.raises(BugbookError, match="has been edited"):
-        OutputFolder(OUT, "book", lambda _: True).write("sub/a.txt", "three")
+        OutputFolder(OUT, "book").write("sub/a.txt", "three")
     assert (OUT / "sub/a.txt").read_text() == "my notes"
 
 
-def test_a_file_of_the_first_release_may_have_been_edited_so_a_copy_is_kept(capsys):
-    (OUT / "sub").mkdir(parents=True)
-    for name in ("sub/replaced", "removed", "same"):
-        (OUT / name).write_text(f"my notes in {name}")
-    folder = OutputFolder(OUT, "book", lambda _: True)
-    for text in ("one", "two"):
-        folder.write("sub/replaced", text)
-    folder.remove("removed")
-    folder.write("same", "my notes in same")
-    kept = Path(capsys.readouterr().err.partition("kept in ")[2].strip())
-    copies = [path.read_text() for path in sorted(kept.rglob("*")) if path.is_file()]
-    assert copies == ["my notes in removed", "my notes in sub/replaced"]
-    assert (OUT / "sub/replaced").read_text() == "two" and not (OUT / "removed").exists()
-
-
-def test_only_stale_files_of_our_own_are_removed():
+def test_a_new_set_of_files_removes_only_our_own_stale_ones():
     folder = OutputFolder(OUT, "book")
-    for name in ("kept", "stale", "edited"):
+    for name in ("kept", "stale"):
         folder.write(name, "ours")
-    for name in ("edited", "theirs"):
-        (OUT / name).write_text("theirs")
-    folder.remove_all_but({"kept"})
-    assert {path.name for path in OUT.glob("[!.]*")} == {"kept", "edited", "theirs"}
+    (OUT / "theirs").write_text("theirs")
+    OutputFolder(Path("built"), "book").write("kept", "new")
+    Path("built/.bugbook-book.jsonl").unlink()
+    folder.replace_with(Path("built"))
+    found = {path.name: path.read_text() for path in OUT.glob("[!.]*")}
+    assert found == {"kept": "new", "theirs": "theirs"}
 
 
 @pytest.mark.parametrize(
     "name, text",
     [
         ("results.json", '{"accuracy": 0.93}'),
-        ("results.json", '{"cases": []}'),
-        ("results.json", "[1]"),
         ("junit.xml", "<testsuites/>"),
         ("a.ipynb", "not a notebook"),
-        ("a.ipynb", nbformat.v4.new_notebook(metadata={"papermill": {"version": "2.6.0"}})),
     ],
 )
 def test_run_leaves_the_users_files_alone(name, text):
     OUT.mkdir()
-    (OUT / name).write_text(text := text if isinstance(text, str) else json.dumps(text))
+    (OUT / name).write_text(text)
     assert f"{name} was not written by" in refusal("run", write_case("a.ipynb"), "--out", OUT)
     assert [path.read_text() for path in OUT.iterdir()] == [text]
-
-
-def test_run_accepts_a_folder_with_no_record_as_the_first_release_left_it():
-    answer("run", write_case("a.ipynb"), "--out", OUT)
-    (OUT / ".bugbook-run.jsonl").unlink()
-    (lock,) = OUT.glob("locks/*")
-    lock.write_text("# An earlier resolution.\n" + lock.read_text())
-    assert answer("run", "a.ipynb", "--out", OUT)["cases"][0]["status"] == "reproduced"

@@ -3,7 +3,6 @@
 import json
 import re
 import sys
-from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -57,7 +56,7 @@ def export(
     if platform == "kaggle":
         settings = kaggle.settings(name, device, kaggle_user)
         texts = {name: _for_kaggle(notebook, case), kaggle.SETTINGS: json.dumps(settings, indent=1)}
-    written = OutputFolder(out / folder, "export", unrecorded=_is_an_untouched_export)
+    written = OutputFolder(out / folder, "export")
     written.check(*texts)
     return [written.write(file, text + "\n") for file, text in texts.items()]
 
@@ -118,6 +117,9 @@ def _unpacking(case: Case, notebook: Json, on_board: dict[str, bytes]) -> str:
         if f"locks/{pins.key}.txt" not in records and not lockfile.find(pins, case.path.parent):
             Plan(pins)  # Resolves a lock into the cache, as running the case would.
     nearby = {f"{path.parent.name}/{path.name}": path.read_bytes() for path in case.files()}
+    for name in nearby:
+        if (case.path.parent / name).exists():
+            attachments.real_place(name, case.path)
     # With the case itself on board, `bugbook.check()` works in a cell.
     name, bare = f"{case.id}.ipynb", ipynb.dumps(ipynb.without_outputs(notebook))
     files = nearby | records | attached | {name: bare.encode(errors="replace")}
@@ -155,18 +157,3 @@ def _for_kaggle(notebook: Json, case: Case) -> str:
         f"{case.id} takes {length:,} bytes even without its outputs, and Kaggle's limit is 1 MB. "
         f"The largest file that it carries is {largest}, of {len(files[largest]):,} bytes"
     )
-
-
-def _is_an_untouched_export(path: Path) -> bool:
-    """Know an export without a record, as 0.1.0 made them, by the copy of itself on board."""
-    if path.name == kaggle.SETTINGS:
-        return kaggle.are_our_settings(path)
-    with suppress(BugbookError, KeyError, ValueError):
-        cells = ipynb.load(path)["cells"]
-        copy = json.loads(carrier.files_in("\n".join(c["source"] for c in cells))[path.name])
-        return _own_sources(cells) == _own_sources(copy["cells"])
-    return False
-
-
-def _own_sources(cells: list[Json]) -> list[str]:
-    return ["".join(cell["source"]) for cell in cells if cell["id"] not in ("helpers", LINKS_ID)]

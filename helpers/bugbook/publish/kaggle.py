@@ -33,15 +33,6 @@ def settings(notebook: str, device: str, user: str) -> Json:
     }
 
 
-def are_our_settings(path: Path) -> bool:
-    """Whether this file says exactly what an export would."""
-    with suppress(ValueError, KeyError, TypeError, AttributeError):
-        found = json.loads(path.read_bytes())
-        notebook, user = found["code_file"], found["id"].partition("/")[0]
-        return any(found == settings(notebook, device, user) for device in ("cpu", *SHAPES))
-    return False
-
-
 def account() -> str:
     """In the kaggle tool's own order: a token, an API key, then an OAuth login."""
     home = Path("~/.kaggle").expanduser()

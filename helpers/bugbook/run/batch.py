@@ -49,7 +49,7 @@ class Batch:
         ]
         if self.store and (self.given or self.changes or self.solutions or self.take_turns):
             raise BugbookError("--store keeps the outputs of a plain run, without other options")
-        self._folder = OutputFolder(self.out, "run", results.is_from_a_run)
+        self._folder = OutputFolder(self.out, "run")
         self._notebooks = {case.id: self._prepared(case) for case in self.cases}
         self._folder.check(*results.reports([]))
         on_tpu = any(device.kind == "tpu" for device in accelerators)

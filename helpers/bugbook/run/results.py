@@ -6,8 +6,6 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from xml.etree import ElementTree
 
-from bugbook.cases import ipynb
-from bugbook.cases.catalog import Case
 from bugbook.cases.ipynb import Json
 from bugbook.system import cache
 from bugbook.system.errors import BugbookError
@@ -46,27 +44,6 @@ def reports(results: Sequence[Result]) -> dict[str, str]:
 def write(results: Sequence[Result], out: Path) -> None:
     for name, text in reports(results).items():
         cache.write(out / name, text)
-
-
-def is_from_a_run(file: Path) -> bool:
-    """Whether `bugbook run` wrote this file, judged by its content."""
-    try:
-        if file.name == "junit.xml":
-            return file.read_bytes().startswith(b'<testsuites><testsuite name="bugbook"')
-        if file.name == "results.json":
-            read(file.parent)
-            return bool(json.loads(file.read_bytes()).get("format") == FORMAT)
-        if file.suffix == ".ipynb":  # papermill's own command also records its version and paths.
-            recorded = ipynb.load(file)["metadata"].get("papermill", {})
-            return "start_time" in recorded and not {"version", "input_path"} & recorded.keys()
-        if file.parent.name == "locks":  # Its name holds the digest of what it locks.
-            return is_from_a_run(file.parents[1] / "results.json")
-        return any(  # A sweep, which was copied along with the notebook that draws it.
-            file.resolve() in Case(notebook).files()
-            for notebook in filter(is_from_a_run, file.parents[1].glob("*.ipynb"))
-        )
-    except (BugbookError, OSError):
-        return False
 
 
 def read(out: Path) -> list[Result]:

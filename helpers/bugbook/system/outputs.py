@@ -11,9 +11,6 @@ file that has been edited since holds the user's work, and is no longer the comm
 import hashlib
 import json
 import os
-import sys
-import tempfile
-from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,15 +19,8 @@ from bugbook.system.errors import BugbookError
 
 
 class OutputFolder:
-    def __init__(
-        self, path: Path, command: str, unrecorded: Callable[[Path], bool] = lambda _: False
-    ) -> None:
-        """`unrecorded` knows the command's own files by their content: 0.1.0 kept no record.
-
-        Nothing shows whether such a file was edited, so a copy is kept before it is replaced.
-        """
-        self._kept: Path | None = None
-        self.path, self._command, self._unrecorded = path, command, unrecorded
+    def __init__(self, path: Path, command: str) -> None:
+        self.path, self._command = path, command
         self._record = path / f".bugbook-{command}.jsonl"
         self._recorded = self._read_record()
 
@@ -41,10 +31,10 @@ class OutputFolder:
             if not os.path.lexists(file) or self._is_recorded(name):
                 continue
             self._recorded = self._read_record()  # A second command may be at work here.
-            if name in self._recorded and not self._is_recorded(name):
-                self._refuse(file, f"has been edited since `bugbook {self._command}` wrote it")
-            if name not in self._recorded and not (_digest_of(file) and self._unrecorded(file)):
+            if name not in self._recorded:
                 self._refuse(file, f"was not written by `bugbook {self._command}`")
+            if not self._is_recorded(name):
+                self._refuse(file, f"has been edited since `bugbook {self._command}` wrote it")
 
     def write(self, name: str, content: str | bytes) -> Path:
         """Write one file in one step, or refuse as `check` does."""
@@ -53,8 +43,6 @@ class OutputFolder:
         file = self.path / name
         file.parent.mkdir(parents=True, exist_ok=True)
         digest = _digest(data)
-        if name not in self._recorded and _digest_of(file) != digest:
-            self._keep_if_unrecorded(name)
         # Recorded first and only ever appended, so that neither a kill nor a second command can
         # leave a file of ours unrecorded.
         digests = self._recorded.setdefault(name, set())
@@ -65,28 +53,19 @@ class OutputFolder:
         cache.write(file, data)
         return file
 
-    def remove(self, name: str) -> None:
-        """Remove one file, or refuse as `check` does."""
-        self.check(name)
-        self._keep_if_unrecorded(name)
-        (self.path / name).unlink(missing_ok=True)
-
-    def remove_all_but(self, names: Collection[str]) -> None:
-        """Remove the other files that the command once wrote here, unless they were edited."""
-        for name in self._recorded:
-            file = self.path / name
-            inside = file.resolve().is_relative_to(self.path.resolve())
-            if name not in names and inside and self._is_recorded(name):
-                file.unlink()
-
-    def _keep_if_unrecorded(self, name: str) -> None:
-        if name in self._recorded or not (self.path / name).is_file():
-            return
-        if not self._kept:
-            self._kept = Path(tempfile.mkdtemp("", f"{self._command}-", cache.folder("edits")))
-            said = f"Earlier files in {self.path} are replaced. Copies are kept in {self._kept}"
-            print(said, file=sys.stderr)
-        cache.write(self._kept / name, (self.path / name).read_bytes())
+    def replace_with(self, source: Path) -> None:
+        """Write the files in `source`, and remove the others that the command wrote here before."""
+        files = {p.relative_to(source).as_posix(): p for p in source.rglob("*") if p.is_file()}
+        stale = [
+            name
+            for name in self._recorded.keys() - files.keys()
+            if (self.path / name).resolve().is_relative_to(self.path.resolve())
+        ]
+        self.check(*files, *stale)
+        for name, path in files.items():
+            self.write(name, path.read_bytes())
+        for name in stale:
+            (self.path / name).unlink(missing_ok=True)
 
     def _refuse(self, file: Path, problem: str) -> None:
         raise BugbookError(f"{file} {problem}; move it away, or choose another --out")

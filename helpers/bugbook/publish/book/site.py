@@ -13,10 +13,11 @@ from sphinx.util.docutils import docutils_namespace
 from bugbook.cases import catalog, course, exercises, ipynb
 from bugbook.cases.catalog import Case
 from bugbook.publish import export
-from bugbook.publish.book import evidence, folder, guides, pages
+from bugbook.publish.book import evidence, guides, pages
 from bugbook.run import results
 from bugbook.system import cache
 from bugbook.system.errors import BugbookError
+from bugbook.system.outputs import OutputFolder
 from bugbook.system.text import escaped
 
 OPENING = "how-to-read.md"  # Beside the course.
@@ -65,7 +66,7 @@ def build(names: Sequence[str], out: Path, run: Path | None, student: bool) -> P
         cache.write(source / "static/cases.js", f"const CASES = {data};\n")
         _write_guides(parts, order.with_name(OPENING) if order else None, source)
         _run_sphinx(source, built)
-        folder.install(built, out)
+        OutputFolder(out, "book").replace_with(built)
     return out / "index.html"
 
 
