@@ -69,15 +69,65 @@ def test_a_script_sees_what_it_would_under_python(kernel):
     assert output.text == subprocess.check_output([sys.executable, script, "a b"], text=True)
 
 
+@pytest.fixture
+def cell_in(tmp_path):
+    """Makes an environment, and a function that runs a notebook's cell there."""
+    kernels = []
+
+    def start(*requirements, **options):
+        kernels.append(Kernel(venv(tmp_path / "env", *requirements, **options), dict(os.environ)))
+        return lambda code, *give: kernels[0].run(Request(code, give=give, ipython=True), 120)
+
+    yield start
+    kernels[0].stop()
+
+
 @pytest.mark.real
-def test_ipython_loads_beside_an_old_typing_extensions_and_leaves_it_in_place(tmp_path):
-    kernel = Kernel(venv(tmp_path / "old", "typing_extensions==3.10.0.2"), dict(os.environ))
-    try:
-        code = "%time 1\nimport typing_extensions\nfile = typing_extensions.__file__"
-        reply = kernel.run(Request(code, give=["file"], ipython=True), 60)
-    finally:
-        kernel.stop()
-    assert not reply.failure and Path(reply.given["file"]).is_relative_to(tmp_path)
+def test_ipython_and_a_pinned_package_of_the_same_name_each_keep_their_own(cell_in, tmp_path):
+    run = cell_in("typing_extensions==3.10.0.2", "traitlets==4.3.3")
+    code = "import traitlets\n%time 1\nimport typing_extensions"
+    reply = run(code, "traitlets.__file__", "typing_extensions.__file__")
+    assert not reply.failure
+    assert all(Path(file).is_relative_to(tmp_path) for file in reply.given.values())
+
+
+@pytest.mark.real
+@pytest.mark.parametrize("python", ["3.7", "3.9", "3.11", "3.13"])
+def test_the_code_under_study_never_finds_ipython_s_packages(cell_in, python):
+    run = cell_in(python=python)
+    Path("needy.py").write_text("import decorator")
+    Path("shows.py").write_text("from IPython.display import HTML")
+    Path("asks.py").write_text("get_ipython()")
+    assert not run("import importlib.util, multiprocessing, sys\npath = list(sys.path)").failure
+    for own in (
+        "import IPython.display, os\nIPython.display.HTML('a'), os",
+        "import IPython.display as d\nd.display(d.Markdown('a'))",
+        "%%time\nfrom IPython.display import HTML",
+        "%load_ext autoreload\n%autoreload 2\n%reload_ext autoreload",
+        "%%capture out\n!echo 1",
+        "len??",
+        "assert sys.path == path and not importlib.util.find_spec('pygments')",
+        "assert not {'IPython', 'traitlets', 'typing_extensions'} & set(sys.modules)",
+    ):
+        assert not run(own).failure, own
+    spawned = "with multiprocessing.get_context({!r}).Pool(1) as p: p.apply(exec, ['import jedi'])"
+    for code in (
+        *("import decorator", "from traitlets import config", "import needy", "import shows"),
+        *("%time import needy", "%timeit import pygments", "%run needy.py"),
+        "%%capture\nimport needy",
+        *map(spawned.format, ("fork", "spawn")),
+    ):
+        assert run(code).failure.name == "ModuleNotFoundError", code
+    assert run("%time import asks").failure.name == "NameError"
+    if python != "3.7":
+        found = "list(importlib.metadata.distributions())"
+        assert run("import importlib.metadata", found).given == {found: []}
+
+
+@pytest.mark.real
+def test_a_pinned_ipython_is_the_one_that_cells_get(cell_in):
+    reply = cell_in("ipython==8.12.0")("%time 1\nimport IPython", "IPython.__version__")
+    assert reply.given == {"IPython.__version__": "8.12.0"}
 
 
 def test_a_probe_never_gets_ipython(kernel):

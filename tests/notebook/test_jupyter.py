@@ -103,10 +103,10 @@ def notebook(request, tmp_path_factory):
 
 
 def test_a_plain_cell_does_not_load_ipython(notebook):
-    code = "import sys\nprint('%s?' % 1, 'IPython' in sys.modules, 'bugbook' in sys.path[-1])"
-    assert notebook.ok(f"%%on old --fresh\n{code}") == "1? False False\n"
+    code = "import sys\nprint('%s?' % 1, any('IPython' in name for name in sys.modules))"
+    assert notebook.ok(f"%%on old --fresh\n{code}") == "1? False\n"
     assert "SyntaxError" in notebook.run("%%on old\nx = = 1").text
-    assert notebook.ok(f"%%on old\n{code}") == "1? False False\n"
+    assert notebook.ok(f"%%on old\n{code}") == "1? False\n"
 
 
 def test_tab_and_shift_tab_look_in_the_pinned_kernel(notebook):

@@ -8,7 +8,6 @@ import os
 import re
 import sys
 from contextlib import suppress
-from importlib.machinery import PathFinder
 from types import CodeType
 
 from .display import Display
@@ -17,22 +16,20 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from .kernel import Kernel
+    from .kernel import Server
     from .shell import Shell
 
 # Decides only whether code that is not Python is worth showing to IPython.
 MAGIC = re.compile(r"^\s*[%!?]|=\s*[%!]|\?\s*$", re.M)
-IMPORTS_IPYTHON = re.compile(r"^\s*(from|import) IPython\b", re.M)
 ALLOW_AWAIT = getattr(ast, "PyCF_ALLOW_TOP_LEVEL_AWAIT", 0)  # From Python 3.8 on.
 CO_COROUTINE = 0x80
 UNSET = object()
 
 
 class Cells:
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: Server) -> None:
         self.kernel, self.names = kernel, vars(kernel.main)
-        self.display = Display(kernel)
-        self.current = ""  # The file name of the cell that is running, or ran last.
+        self.display = Display(kernel, self.shell)
         self._shell: Shell | None = None
         self._loop: Any = None
         self._read_stdin = builtins.input
@@ -41,10 +38,10 @@ class Cells:
         vars(builtins).update(display=self.display, DEVICE=os.environ["BUGBOOK_DEVICE"])
 
     def run(self, source: str, check: str, ipython: bool) -> None:
-        if self.current:
-            self.kernel.own_files[self.current] = "<earlier cell>"
-        self.current = f"<cell {len(self.kernel.own_files)}>"
-        self.kernel.add_source(self.current, source, shown_as="<cell>")
+        if self.kernel.current:
+            self.kernel.own_files[self.kernel.current] = "<earlier cell>"
+        self.kernel.current = f"<cell {len(self.kernel.own_files)}>"
+        self.kernel.add_source(self.kernel.current, source, shown_as="<cell>")
         try:
             if ipython:
                 self._connect_to_reader()
@@ -53,7 +50,7 @@ class Cells:
             if check:
                 self._attempt(source, check, ipython)
             else:
-                self._execute(source, self.current, ipython)
+                self._execute(source, self.kernel.current, ipython)
         except Exception:
             with suppress(Exception):  # A figure that is half drawn must not hide the failure.
                 self.display.figures()
@@ -66,15 +63,14 @@ class Cells:
             found = self.kernel.ask(overlay="{}.{}".format(*sys.version_info))
             if "problem" in found:
                 raise ImportError(found["problem"])
-            if found["folder"] not in sys.path:
-                sys.path.append(found["folder"])  # Last, so that it shadows no pinned package.
-                self.kernel.hidden += (found["folder"], "<timed ", "<magic-timeit>")
-            from .overlay import importing_from
+            from . import overlay
 
-            with importing_from(found["folder"]):
+            self.kernel.hidden += (found["folder"], "<timed ", "<magic-timeit>")
+            self._connect_to_reader()  # First, since the overlay takes a copy of the builtins.
+            with overlay.loading(found["folder"]):
                 from . import shell
 
-                self._shell = shell.start(self, found["uv"])
+                self._shell = shell.start(self.kernel, self.display, found["uv"])
             self.kernel.send({"begun": True})  # The time limit is for the reader's code.
         return self._shell
 
@@ -90,21 +86,12 @@ class Cells:
             last = last.tb_next
         return list(last.tb_frame.f_code.co_varnames) if last else []
 
-    def attended(self) -> bool:
-        """Whether someone can type. If not, says that the debugger stays shut."""
-        if self.kernel.ask(attended=True):
-            return True
-        print("The debugger was skipped, since no one can type here.")
-        return False
-
     def _as_python(self, source: str) -> str:
-        # An environment that pins IPython imports it like any library; it may be the one at fault.
-        lacks_ipython = IMPORTS_IPYTHON.search(source) and not PathFinder.find_spec("IPython")
-        if lacks_ipython or "get_ipython(" in source:
+        if "get_ipython(" in source:
             self.shell()
         if MAGIC.search(source):
             try:
-                compile(source, self.current, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
+                compile(source, self.kernel.current, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
             except SyntaxError:
                 return self.shell().transform_cell(source)
         return source
@@ -114,6 +101,8 @@ class Cells:
         flags = ALLOW_AWAIT if ipython else 0
         tree = compile(source, name, "exec", ast.PyCF_ONLY_AST | flags, dont_inherit=True)
         assert isinstance(tree, ast.Module)
+        if ipython and "IPython" in source:
+            self._supply_ipython(tree)
         if ipython and "pyplot" in source:
             tree.body = [each for statement in tree.body for each in with_show_hook(statement)]
         last = tree.body[-1] if tree.body and not source.rstrip().endswith(";") else None
@@ -130,6 +119,16 @@ class Cells:
                 sys.settrace(None)  # Or a debugger would step on from the cell into the kernel.
         if value is not None:
             self.display(value)
+
+    def _supply_ipython(self, tree: ast.Module) -> None:
+        """An IPython that is pinned is imported like any library. It may be the one at fault."""
+        from . import overlay
+
+        if overlay.is_needed():
+            imports = overlay.CellImports()
+            imports.visit(tree)
+            if imports.found:
+                self.shell()
 
     def _evaluate(self, code: CodeType) -> Any:
         value = eval(code, self.names)
@@ -153,7 +152,7 @@ class Cells:
                 self.names[name] = old
         before = dict(self.names)
         try:
-            self._execute(source, self.current, ipython)
+            self._execute(source, self.kernel.current, ipython)
         finally:
             self._attempts[check] = {
                 name: (before.get(name, UNSET), new)
@@ -189,7 +188,7 @@ class Cells:
         return str(typed)
 
     def _breakpoint(self, *_: object, **__: object) -> None:
-        if self.attended():
+        if self.kernel.attended():
             self.shell().new_debugger().set_trace(sys._getframe(1))
 
 

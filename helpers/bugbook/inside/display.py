@@ -9,9 +9,9 @@ from binascii import b2a_base64
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, Callable
 
-    from .kernel import Kernel
+    from .kernel import Server
 
 TEXT_LIMIT = 50_000
 SIZE_LIMIT = 5_000_000
@@ -30,14 +30,14 @@ WIDGET = "application/vnd.jupyter.widget-view+json"  # It would need a channel b
 class Display:
     """The `display` function of a cell."""
 
-    def __init__(self, kernel: Kernel) -> None:
-        self._kernel = kernel
+    def __init__(self, kernel: Server, load_ipython: Callable[[], object]) -> None:
+        self._kernel, self._load_ipython = kernel, load_ipython
         self.of_ipython: Any = None  # IPython's own function, once that is loaded.
 
     def __call__(self, *values: object, **options: Any) -> Any:
         """Show each value in the notebook, in its richest form."""
-        if options and self._kernel.cells:
-            self._kernel.cells.shell()
+        if options:
+            self._load_ipython()
             return self.of_ipython(*values, **options)
         for value in values:
             if self.of_ipython and hasattr(type(value), "_ipython_display_"):
@@ -50,6 +50,8 @@ class Display:
 
     def publish(self, data: dict[str, Any], metadata: dict[str, Any], **options: Any) -> None:
         texts = {mime: as_text(mime, form) for mime, form in data.items() if mime != WIDGET}
+        if "text/plain" in texts:  # Name IPython's own objects as Jupyter does: see overlay.py.
+            texts["text/plain"] = texts["text/plain"].replace("<_bugbook_overlay.", "<")
         if sum(map(len, texts.values())) > SIZE_LIMIT:
             texts = {"text/plain": f"[not shown: more than {SIZE_LIMIT:,} bytes]"}
         if self._kernel.forked:

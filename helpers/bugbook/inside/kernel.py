@@ -25,14 +25,14 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from bugbook.inside.cells import Cells
-
 HERE = os.path.dirname(__file__)
 PACKAGE = "_bugbook"  # The name under which this folder's modules are imported.
 TEXT_LIMIT = 50_000
 
 
-class Kernel:
+class Server:
+    """Answers the requests of `Kernel` in kernel/client.py."""
+
     def __init__(self, requests: int, replies: int) -> None:
         os.set_inheritable(requests, False)
         os.set_inheritable(replies, False)
@@ -42,7 +42,8 @@ class Kernel:
         self.main = sys.modules["__main__"] = ModuleType("__main__")
         self.own_files: dict[str, str] = {}  # A script, or cells with their names in tracebacks.
         self.hidden: tuple[str, ...] = (HERE + os.sep, "<frozen")  # Left out of tracebacks.
-        self.cells: Cells | None = None
+        self.cells: Any = None  # From cells.py, once a cell has run.
+        self.current = ""  # The file name of the cell that is running, or ran last.
         self.questions = 0
 
     def serve(self) -> None:
@@ -86,7 +87,7 @@ class Kernel:
         else:
             self.cells = self.cells or load("cells").Cells(self)
             if request["query"]:
-                return self.cells.shell().look_up(request["code"], **request["query"])
+                return dict(self.cells.shell().look_up(request["code"], **request["query"]))
             self.cells.run(request["code"], request["check"], request["ipython"])
         return {name: eval(name, vars(self.main)) for name in request["give"]}
 
@@ -138,6 +139,13 @@ class Kernel:
             if answer["number"] == self.questions:
                 return answer["answer"]
         return None
+
+    def attended(self) -> bool:
+        """Whether someone can type. If not, says that the debugger stays shut."""
+        if self.ask(attended=True):
+            return True
+        print("The debugger was skipped, since no one can type here.")
+        return False
 
     def describe(self, error: BaseException) -> dict[str, Any]:
         frames, step = [], error.__traceback__
@@ -193,7 +201,7 @@ def load(name: str) -> Any:
 
 
 def main() -> None:
-    kernel = Kernel(int(sys.argv[1]), int(sys.argv[2]))
+    kernel = Server(int(sys.argv[1]), int(sys.argv[2]))
     sys.argv = [""]
     # The current folder goes last, where a checkout in it cannot shadow a pinned library.
     sys.path = [path for path in sys.path if path != os.path.realpath(HERE)] + [os.getcwd()]

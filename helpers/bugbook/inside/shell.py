@@ -14,7 +14,7 @@ import tempfile
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Callable, Iterator
 
-from IPython.core import completer, debugger
+from IPython.core import completer, debugger, extensions
 from IPython.core.compilerop import CachingCompiler
 from IPython.core.displaypub import DisplayPublisher
 from IPython.core.interactiveshell import InteractiveShell
@@ -23,8 +23,11 @@ from IPython.utils import process, text
 from IPython.utils.tokenutil import token_at_cursor
 from traitlets.config import Config
 
+from . import overlay
+
 if TYPE_CHECKING:
-    from .cells import Cells
+    from .display import Display
+    from .kernel import Server
 
 INSTALLERS = ("pip", "uv", "conda", "mamba", "micromamba")
 CHANGES_PACKAGES = re.compile(
@@ -42,7 +45,8 @@ class PinnedEnvironment(Exception):
 
 
 class Shell(InteractiveShell):
-    cells: Cells
+    server: Server  # Not `kernel`, by which libraries recognise Jupyter.
+    cell_display: Display
     uv: str
     in_cell_magic = False
 
@@ -74,6 +78,12 @@ class Shell(InteractiveShell):
             raise error
 
     showsyntaxerror = showtraceback
+
+    def run_cell(self, *cell: Any, **options: Any) -> Any:
+        """What %%capture calls. IPython would only note an exception in the result."""
+        result = super().run_cell(*cell, **options)
+        result.raise_error()
+        return result
 
     def run_cell_magic(self, magic_name: str, line: str, cell: str) -> Any:
         is_shell = magic_name in ("bash", "sh", "script")
@@ -110,16 +120,16 @@ class Shell(InteractiveShell):
             os.environ.pop("PIP_PYTHON", None)
 
     def new_debugger(self) -> Debugger:
-        return Debugger(self.cells.kernel.shows)
+        return Debugger(self.server.shows)
 
     def debugger(self, force: bool = False) -> None:
         """What %debug calls."""
         last = getattr(sys, "last_traceback", None)
-        if not last or not any(map(self.cells.kernel.shows, frames_of(last))):
+        if not last or not any(map(self.server.shows, frames_of(last))):
             print(
                 "There is no failure to debug. A crash or a hang ends the kernel and leaves none."
             )
-        elif self.cells.attended():
+        elif self.server.attended():
             pdb = self.new_debugger()
             pdb.reset()
             pdb.interaction(None, last)
@@ -152,8 +162,25 @@ class Compiler(CachingCompiler):
         """Have a traceback through %%time point into the cell."""
         shell = Shell.instance()
         if shell.in_cell_magic and filename.startswith("<timed "):
-            filename = shell.cells.current
+            filename = shell.server.current
         return super().__call__(source, filename, *rest, **options)
+
+
+class Extensions(extensions.ExtensionManager):
+    """Finds IPython's own extensions, such as autoreload, in the overlay."""
+
+    def load_extension(self, module_str: str) -> Any:
+        return super().load_extension(self._private(module_str))
+
+    def unload_extension(self, module_str: str) -> Any:
+        return super().unload_extension(self._private(module_str))
+
+    def reload_extension(self, module_str: str) -> Any:
+        return super().reload_extension(self._private(module_str))
+
+    def _private(self, name: str) -> str:
+        own = re.fullmatch(r"(?:IPython\.extensions\.)?(autoreload|storemagic)", name)
+        return f"{overlay.PRIVATE}.IPython.extensions.{own[1]}" if own else name
 
 
 class Publisher(DisplayPublisher):
@@ -161,10 +188,10 @@ class Publisher(DisplayPublisher):
 
     def publish(self, data: Any, metadata: Any = None, *_: Any, **options: Any) -> None:
         update = {"transient": options.get("transient"), "update": options.get("update", False)}
-        Shell.instance().cells.display.publish(data, metadata or {}, **update)
+        Shell.instance().cell_display.publish(data, metadata or {}, **update)
 
     def clear_output(self, wait: bool = False) -> None:
-        Shell.instance().cells.kernel.ask(clear=wait)
+        Shell.instance().server.ask(clear=wait)
 
 
 def frames_of(traceback: Any) -> Iterator[Any]:
@@ -173,22 +200,25 @@ def frames_of(traceback: Any) -> Iterator[Any]:
         traceback = traceback.tb_next
 
 
-def start(cells: Cells, uv: str) -> Shell:
-    kept = dict(cells.names)
+def start(server: Server, cell_display: Display, uv: str) -> Shell:
+    names = vars(server.main)
+    kept = dict(names)
     shell = Shell.instance(
-        user_module=cells.kernel.main,
+        user_module=server.main,
         config=Config(HistoryManager={"enabled": False}),
         ipython_dir=tempfile.mkdtemp(),
         compiler_class=Compiler,
         display_pub_class=Publisher,
     )
-    shell.cells, shell.uv = cells, uv
+    shell.server, shell.cell_display, shell.uv = server, cell_display, uv
     # IPython brings names of its own, which must not replace the reader's or the builtins.
     for name in ("open", "exit", "quit"):
-        cells.names.pop(name, None)
-    cells.names.update(kept)
-    cells.display.of_ipython = display
-    vars(builtins).update(display=cells.display, get_ipython=shell.get_ipython)
+        names.pop(name, None)
+    names.update(kept)
+    cell_display.of_ipython = display
+    vars(builtins).update(display=cell_display)
+    if overlay.is_needed():
+        keep_private(shell)
     formatter: Any = shell.display_formatter
     formatter.active_types = formatter.format_types
     shell.set_hook("show_in_pager", print_page)
@@ -198,6 +228,17 @@ def start(cells: Cells, uv: str) -> Shell:
         )
     shell.register_magic_function(lambda line: None, "line", "matplotlib")  # Figures are inline.
     return shell
+
+
+def keep_private(shell: Any) -> None:
+    """Adapt an IPython that was loaded from the overlay."""
+    # A library that finds these builtins would go on to import IPython.
+    vars(builtins).pop("__IPYTHON__", None)
+    shell.builtin_trap.auto_builtins.clear()
+    shell.ast_transformers.append(overlay.CellImports())  # For the code under %time.
+    shell.extension_manager = Extensions(shell=shell, parent=shell)
+    # Jedi's cache holds pickles, whose private module names the user's own Jedi could not load.
+    vars(completer)["jedi"].settings.cache_directory = shell.ipython_dir
 
 
 def print_page(shell: Shell, data: Any, *_: Any, **__: Any) -> None:

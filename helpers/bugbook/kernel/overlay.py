@@ -1,4 +1,4 @@
-"""IPython for pinned kernels: a folder for each Python, which goes last on the kernel's path.
+"""IPython for pinned kernels: a folder for each Python, which inside/overlay.py loads from.
 
 overlay.txt pins it. To move the pins, run the command at the top of that file in this folder.
 """
