@@ -7,12 +7,12 @@ from contextlib import contextmanager
 from typing import Any
 
 from bugbook.kernel.client import Kernel, Reply, Request
-from bugbook.notebook import cells, verdicts
+from bugbook.notebook import cells, expectations
 from bugbook.notebook.cells import Cell
+from bugbook.notebook.expectations import CellResult
 from bugbook.notebook.hints import Hints
 from bugbook.notebook.output import Output, Waiting, on_interrupt
 from bugbook.notebook.session import Session, groups
-from bugbook.notebook.verdicts import Outcome
 from bugbook.system.errors import BugbookError
 
 
@@ -36,11 +36,11 @@ class PinnedCells:
         request = Request(
             cell.in_place, take=take, give=cell.give, check=cell.exercise, ipython=True
         )
-        outcomes = []
+        results = []
         for group in groups(list(sessions), cell):
             named = {session: sessions[session] for session in group}
-            outcomes += self._run(named, cell, request, labelled=len(sessions) > 1)
-        verdicts.require(outcomes)
+            results += self._run(named, cell, request, labelled=len(sessions) > 1)
+        expectations.require(results)
 
     @contextmanager
     def in_charge_of(self, kernels: Sequence[Kernel]) -> Iterator[list[int]]:
@@ -64,7 +64,7 @@ class PinnedCells:
 
     def _run(
         self, sessions: dict[Session, str], cell: Cell, request: Request, labelled: bool
-    ) -> list[Outcome]:
+    ) -> list[CellResult]:
         if cell.fresh:
             for session in sessions:
                 session.stop()
@@ -72,7 +72,7 @@ class PinnedCells:
         outputs = {
             s: Output(cell, f"[{s.label}]\n" if labelled else "", kernels[s]) for s in sessions
         }
-        outcomes, unanswered = [], list(sessions)
+        results, unanswered = [], list(sessions)
         with self.in_charge_of(list(kernels.values())) as interrupts:
             try:
                 for kernel in kernels.values():
@@ -88,43 +88,43 @@ class PinnedCells:
                     # After a CUDA error every later call in the process fails too.
                     if reply.failure and (kernel.stopped or "CUDA error" in reply.failure.message):
                         session.stop()
-                    outcomes.append(self._outcome(name, session, cell, reply, output))
+                    results.append(self._result(name, session, cell, reply, output))
                     if not interrupts:
-                        self._accept(outcomes[-1], request, output)
+                        self._accept(results[-1], request, output)
                     if labelled:
                         output.end_line()
             finally:
                 for session in unanswered:  # Or the next cell would get this one's reply.
                     session.stop()
-        if failed := [outcome.name for outcome in outcomes if outcome.reply.failure]:
+        if failed := [result.name for result in results if result.reply.failure]:
             self.failed_on, self.failed_after = failed[0], getattr(sys, "last_value", None)
-        if interrupts or any(outcome.abandoned for outcome in outcomes):
+        if interrupts or any(result.abandoned for result in results):
             lost = any(kernel.stopped for kernel in kernels.values())
             state = "would not stop and was ended" if lost else "keeps its state"
-            where = [each.traceback() for each in outcomes if interrupts and each.abandoned]
+            where = [each.traceback() for each in results if interrupts and each.abandoned]
             said = f"the cell was stopped; the pinned kernel {state}"
             raise Interrupted("\n\n".join([said, *where]))
-        return outcomes
+        return results
 
-    def _outcome(
+    def _result(
         self, name: str, session: Session, cell: Cell, reply: Reply, output: Output
-    ) -> Outcome:
+    ) -> CellResult:
         hint = self.hints.for_reply(name, session, reply)
-        return Outcome(name, session.label, session.device.kind, cell, reply, hint, output.mask)
+        return CellResult(name, session.label, session.device.kind, cell, reply, hint, output.mask)
 
-    def _accept(self, outcome: Outcome, request: Request, output: Output) -> None:
-        if outcome.abandoned:
+    def _accept(self, result: CellResult, request: Request, output: Output) -> None:
+        if result.abandoned:
             return
-        if outcome.went_wrong:
-            if outcome.reply.failure:
+        if result.went_wrong:
+            if result.reply.failure:
                 sys.stderr.write(output.withheld)
             return
-        if remark := outcome.remark():
+        if remark := result.remark():
             output.say(remark)
-        session = self.namespace[outcome.name]
-        self.namespace.update(outcome.reply.given)
-        if outcome.cell.setup:
-            session.remember(request, outcome.cell.timeout)
+        session = self.namespace[result.name]
+        self.namespace.update(result.reply.given)
+        if result.cell.setup:
+            session.remember(request, result.cell.timeout)
 
     def _session(self, name: str) -> Session:
         if not isinstance(session := self.namespace.get(name), Session):

@@ -17,9 +17,9 @@ from bugbook.envs.environments import SCRATCH, remove_idle
 from bugbook.envs.pins import checked
 from bugbook.envs.plans import Plan, download
 from bugbook.notebook.records import Orders
-from bugbook.run import parameters, results, verdicts
+from bugbook.run import executions, parameters, results
+from bugbook.run.executions import Execution
 from bugbook.run.results import REPRODUCED, Result
-from bugbook.run.verdicts import Execution
 from bugbook.system import cache, hardware
 from bugbook.system.errors import BugbookError, NotReproduced, Unsupported
 from bugbook.system.outputs import OutputFolder
@@ -148,13 +148,15 @@ class Batch:
         orders = Orders(case.broken, tuple(self.changes), self.take_turns)
         execution = self._execute(case, self._notebooks[case.id], self._parameters[case.id], orders)
         if self.changes:
-            verdict = verdicts.of_probe(execution, lambda p: self._execute(case, p, {}, orders))
+            ending = executions.ending_of_probe(
+                execution, lambda p: self._execute(case, p, {}, orders)
+            )
         else:
-            verdict = verdicts.of_notebook(execution)
-        is_conclusive = verdict.status in (REPRODUCED, NotReproduced.status)
-        if is_conclusive and (ignored := verdicts.ignored(execution, orders)):
+            ending = executions.ending_of(execution)
+        is_conclusive = ending.status in (REPRODUCED, NotReproduced.status)
+        if is_conclusive and (ignored := executions.ignored(execution, orders)):
             return execution, "error", ignored
-        return execution, verdict.status, verdict.reason
+        return execution, ending.status, ending.reason
 
     def _execute(self, case: Case, notebook: Json, given: Json, orders: Orders) -> Execution:
         from bugbook.run.host import execute

@@ -25,7 +25,7 @@ from bugbook.cases import ipynb
 from bugbook.cases.ipynb import Json
 from bugbook.notebook import records
 from bugbook.notebook.records import Orders
-from bugbook.run.verdicts import Execution
+from bugbook.run.executions import Execution
 from bugbook.system import cache
 from bugbook.system.processes import Child
 from bugbook.system.text import one_line

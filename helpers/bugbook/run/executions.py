@@ -1,4 +1,4 @@
-"""The verdict on an executed notebook."""
+"""An executed notebook, and the status that it earns."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -35,51 +35,51 @@ class Execution:
         return next((ran.versions for ran in self.sent(Ran)), {})
 
 
-class Verdict(NamedTuple):
+class Ending(NamedTuple):
     status: str
     reason: str = ""
     cell: Json | None = None  # The one that stopped the notebook.
 
 
-def of_notebook(execution: Execution) -> Verdict:
+def ending_of(execution: Execution) -> Ending:
     """papermill forgives sys.exit(0) and tagged errors; this does not."""
     for cell in _code(execution.notebook):
         for stopped in execution.sent(Stopped, cell):
-            return Verdict(stopped.status, stopped.reason, cell)
+            return Ending(stopped.status, stopped.reason, cell)
         for output in cell["outputs"]:
             if output["output_type"] == "error":
                 name, message = output["ename"], output["evalue"]
                 is_export = "bugbook_export" in execution.notebook["metadata"]
                 if is_export and name in STATUS_IN_0_1 and not execution.sent(Ran):
-                    return Verdict(STATUS_IN_0_1[name], message, cell)
-                return Verdict("error", f"{name}: {message}", cell)
+                    return Ending(STATUS_IN_0_1[name], message, cell)
+                return Ending("error", f"{name}: {message}", cell)
         if cell["id"] not in execution.records:
-            return Verdict("error", execution.problem or "a cell did not run")
-    return Verdict("error", execution.problem) if execution.problem else Verdict(REPRODUCED)
+            return Ending("error", execution.problem or "a cell did not run")
+    return Ending("error", execution.problem) if execution.problem else Ending(REPRODUCED)
 
 
-def of_probe(execution: Execution, execute: Callable[[Json], Execution]) -> Verdict:
+def ending_of_probe(execution: Execution, execute: Callable[[Json], Execution]) -> Ending:
     """With other releases than the case's own, the probe decides and other cells may change.
 
     If one of them stopped the notebook before the probe, `execute` runs the probe alone, and
     `execution` gains its outputs.
     """
-    whole, probe = of_notebook(execution), _only_the_probe(execution.notebook)
+    whole, probe = ending_of(execution), _only_the_probe(execution.notebook)
     if whole.status == REPRODUCED or not probe["cells"] or whole.cell in probe["cells"]:
         return whole
     changed = f"Cell {_number(whole.cell, execution.notebook)}" if whole.cell else "A cell"
     said = whole.reason.partition("\n")[0]
     remark = Remark(f"{changed}, outside the probe, stopped the notebook: {said}")
-    verdict = of_notebook(Execution(probe, execution.records))
-    if verdict.status != REPRODUCED:
+    ending = ending_of(Execution(probe, execution.records))
+    if ending.status != REPRODUCED:
         alone = execute(probe)
-        verdict = of_notebook(alone)
+        ending = ending_of(alone)
         for cell, again in zip(probe["cells"], alone.notebook["cells"], strict=True):
             if cell["id"] not in execution.records and cell["id"] in alone.records:
                 cell.update(again)
                 execution.records[cell["id"]] = alone.records[cell["id"]]
     execution.records[""] = [remark]
-    return verdict
+    return ending
 
 
 def ignored(execution: Execution, orders: Orders) -> str:

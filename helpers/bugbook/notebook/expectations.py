@@ -21,7 +21,7 @@ FIXED = (
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CellResult:
     """What a cell did in one environment. It is judged raw, and its words are masked."""
 
     name: str  # The environment's variable.
@@ -100,14 +100,14 @@ class Outcome:
         return printable("\n\nThat led to:\n".join(reports) + f"\n{notes}").rstrip()
 
 
-def require(outcomes: Sequence[Outcome]) -> None:
+def require(results: Sequence[CellResult]) -> None:
     """If the cell went wrong anywhere, raise an error that gives every environment's result."""
-    wrong = [outcome for outcome in outcomes if outcome.went_wrong]
+    wrong = [result for result in results if result.went_wrong]
     if not wrong:
         return
-    failed = [outcome for outcome in wrong if outcome.reply.failure]
-    fixed = [outcome for outcome in wrong if not outcome.reply.failure]
-    others = [outcome for outcome in outcomes if not outcome.went_wrong]
-    parts = [outcome.in_full() for outcome in (*failed, *fixed, *others)]
+    failed = [result for result in wrong if result.reply.failure]
+    fixed = [result for result in wrong if not result.reply.failure]
+    others = [result for result in results if not result.went_wrong]
+    parts = [result.in_full() for result in (*failed, *fixed, *others)]
     text = printable("\n\n".join([*parts, FIXED] if fixed else parts))
     raise CellFailed(text) if failed else NotReproduced(text)
