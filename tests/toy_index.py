@@ -81,6 +81,8 @@ class Handler(BaseHTTPRequestHandler):
         if index.fault in ("failing", "fails once"):
             index.fault = index.fault.replace("fails once", "")
             self.send_error(503)
+        elif index.fault == 403:
+            self.send_error(403)
         elif index.login and self.headers["Authorization"] != basic(index.login):
             self.send_error(401)
         elif kind == "files" and name in index.wheels:

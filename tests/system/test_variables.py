@@ -7,11 +7,12 @@ import types
 from pathlib import Path
 
 import pytest
-from support import PYTHON
+from support import PYTHON, venv
 from toy_index import ToyIndex
 
 from bugbook.envs import installer, settings
 from bugbook.system import variables, vault
+from bugbook.system.errors import BugbookError
 
 TOKEN = "an-unusual-token"
 
@@ -66,8 +67,39 @@ def test_pips_index_serves_where_uvs_files_name_no_default(monkeypatch):
     Path("pyproject.toml").write_text(
         '[tool.uv]\n# index-url = "a"\nextra-index-url = ["b"]\n[tool.other]\ndefault = true'
     )
+    monkeypatch.delenv("UV_DEFAULT_INDEX")
     monkeypatch.setenv("PIP_INDEX_URL", "pips")
-    assert settings.for_uv()["UV_INDEX_URL"] == "pips"
+    assert settings.Settings().order == [Path(name).absolute().as_uri() for name in ("b", "pips")]
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        'required-version = "<0.1"',
+        'constraint-dependencies = ["toy<2"]',
+        'override-dependencies = ["toy==1.0"]',
+        'exclude-newer = "2024-02-01"',
+        'resolution = "lowest"',
+        "pip.generate-hashes = true",
+        'pip.target = "elsewhere"',
+        'index = [{ url = "URL", exclude-newer = "2024-02-01" }]',
+    ],
+)
+def test_uvs_settings_choose_nothing_but_indexes(index, monkeypatch, tmp_path, setting):
+    Path("pyproject.toml").write_text(f"[tool.uv]\n{setting.replace('URL', index.url)}")
+    monkeypatch.setenv("UV_RESOLUTION", "lowest")
+    monkeypatch.setenv("UV_PYTHON", "3.99")
+    assert installer.resolve(["toy"], "--python", sys.executable).split() == ["toy==2.0"]
+    venv(tmp_path / "env")
+    installer.install(tmp_path / "env", "toy==2.0")
+    assert any(tmp_path.glob("env/lib/*/site-packages/toy"))
+
+
+@pytest.mark.parametrize("text", ["index-url = ", "index = 1", "[[index]]\nname = 'a'"])
+def test_a_typo_in_uvs_settings_is_refused(text):
+    Path("uv.toml").write_text(text)
+    with pytest.raises(BugbookError, match="cannot be read|not valid"):
+        settings.for_uv()
 
 
 @pytest.fixture(params=["Kaggle", "Colab"])

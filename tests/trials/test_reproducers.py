@@ -87,7 +87,14 @@ def test_magics_and_pytest_work_on_real_releases():
 
 
 @pytest.mark.parametrize(
-    "declared", ["", '[project]\nname="mine"\nversion="1"\ndependencies=["toy"]']
+    "declared",
+    [
+        "",
+        *(
+            f'[project]\nname="mine"\n{version}\ndependencies=["toy"]'
+            for version in ('version="1"', 'dynamic=["version"]')
+        ),
+    ],
 )
 def test_a_local_project_is_installed_from_the_copy(history, declared):
     history("gbg")
@@ -107,8 +114,10 @@ def test_a_requirements_file_is_read_as_pip_reads_it(encoding):
     text = "--index-url x\n# note\na==1 \\\n  --hash=sha256:0 # via b\n-r more/b.txt\n-e .\n"
     Path("r.txt").write_text(text, encoding=encoding, newline="\r\n")
     write({"more/b.txt": "b>=2; os_name == 'posix'", "setup.py": ""})
-    wanted = requirements.read(["-r r.txt"])
-    assert wanted == (["a==1", "b>=2; os_name == 'posix'"], [(Path.cwd(), ())])
+    wanted = requirements.Wanted().read(["-r r.txt"])
+    assert wanted.requirements == ["a==1", "b>=2; os_name == 'posix'"]
+    assert wanted.projects == [(Path.cwd(), ())] and wanted.hashes == {"a==1": "--hash=sha256:0"}
+    assert wanted.indexes.default == Path("x").absolute().as_uri()
 
 
 @pytest.mark.parametrize(

@@ -1,36 +1,47 @@
 """List a package's releases, from the indexes that uv would use."""
 
+import base64
 import functools
 import json
 import os
 import re
+import ssl
 import sys
+import threading
+import time
+import zlib
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from html.parser import HTMLParser
+from http.client import HTTPException
+from itertools import product
 from pathlib import Path
 from typing import Any
+from urllib.error import HTTPError
 from urllib.parse import unquote, urlsplit
-from urllib.request import url2pathname
+from urllib.request import HTTPSHandler, OpenerDirector, Request, build_opener
 
-import requests
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.utils import canonicalize_name
+from packaging.tags import compatible_tags, cpython_tags
 from packaging.version import InvalidVersion, Version
-from requests.adapters import HTTPAdapter, Retry
 
 from bugbook.envs import installer, settings
-from bugbook.envs.lockwriter import fits
-from bugbook.system import hardware
+from bugbook.envs.pins import name_of
+from bugbook.envs.settings import FLAT, Settings
+from bugbook.system import cache, hardware
 from bugbook.system.errors import BugbookError
 from bugbook.system.secrets import redact
 from bugbook.system.text import one_line
 
 FILENAME = re.compile(r"(.+?)-(\d[^-]*)(?:(?:-[^-]+){3,4}\.whl|\.tar\.gz|\.zip)")
-ACCEPT = "application/vnd.pypi.simple.v1+json, text/html;q=0.1"
-# In what `uv --show-settings` prints, with its white space removed.
-NAMED_INDEX = re.compile(r'IndexName\("([^"]+)".*?given:Some\("([^"]+)"')
+HEADERS = {
+    "Accept": "application/vnd.pypi.simple.v1+json, text/html;q=0.1",
+    "Accept-Encoding": "gzip",
+    "User-Agent": "bugbook",
+}
+WORTH_A_RETRY = (408, 429, 500, 502, 503, 504)
+PLATFORM_TAGS = {"linux": r"any|(many)?linux.*_{0}", "macos": r"any|macosx.*_({0}|universal2)"}
 
 File = dict[str, Any]  # As in an index's JSON.
 
@@ -79,108 +90,173 @@ def uploaded(files: list[File]) -> datetime | None:
     return datetime.fromisoformat(min(times)) if times else None
 
 
-class Index:
-    def __init__(self) -> None:
-        self._variables = settings.for_uv()
-        # uv has merged its files and variables; it prints the default index first.
-        said = installer.resolve(
-            [], "--python", sys.executable, "--emit-index-url", "--emit-find-links"
-        )
-        indexes = re.findall(r"(?m)^--(?:extra-)?index-url (.+)", said)
-        self._indexes = indexes[1:] + indexes[:1]
-        self._links = re.findall(r"(?m)^--find-links (.+)", said)
-        self._session = requests.Session()
-        retries = int(self._variables.get("UV_HTTP_RETRIES", 3))
-        again = Retry(retries, backoff_factor=0.3, status_forcelist=[408, 429, 500, 502, 503, 504])
-        for scheme in ("http://", "https://"):
-            self._session.mount(scheme, HTTPAdapter(max_retries=again))
+def fits(filename: str, python: str, system: str) -> bool:
+    """Whether a wheel runs on this minor version of CPython on this system."""
+    return _tags_fit(*filename.removesuffix(".whl").split("-")[-3:], python, system)
 
-    def releases(self, name: str) -> list[Release]:
-        """Oldest version first."""
+
+@functools.cache
+def _tags_fit(interpreters: str, abis: str, platforms: str, python: str, system: str) -> bool:
+    """packaging refuses odd tags that the index has, such as py36+; here they only do not fit."""
+    pairs = product(interpreters.lower().split("."), abis.lower().split("."))
+    return not _abis(python).isdisjoint(pairs) and _platform_fits(platforms, system)
+
+
+def _platform_fits(platforms: str, system: str) -> bool:
+    name, machine = system.split("-")
+    return any(
+        re.fullmatch(PLATFORM_TAGS[name].format(machine), tag) for tag in platforms.split(".")
+    )
+
+
+@functools.cache
+def _abis(python: str) -> set[tuple[str, str]]:
+    version = tuple(map(int, python.split(".")))
+    cpython = f"cp{version[0]}{version[1]}"
+    abi = cpython + "m" * (version < (3, 8))
+    tags = [*cpython_tags(version, [abi], ["any"]), *compatible_tags(version, cpython, ["any"])]
+    return {(tag.interpreter, tag.abi) for tag in tags}
+
+
+def default_index() -> str:
+    """The index that uv uses when nothing names one. uv is asked once, and the answer is kept."""
+    if not (kept := cache.folder("settings") / "default-index").exists():
+        asked = ("--python", sys.executable, "--emit-index-url", f"--config-file={os.devnull}")
+        cache.write(kept, installer.resolve([], *asked).split()[1])
+    return kept.read_text("utf-8")
+
+
+class Index:
+    """Each page is fetched once, however many threads ask. It shares the pages of `like`."""
+
+    def __init__(self, chosen: Settings | None = None, like: "Index | None" = None) -> None:
+        self.settings = chosen or Settings()
+        self._variables = settings.for_uv()
+        self._pages: dict[str, list[File]] = like._pages if like else {}
+        self._locks: dict[str, threading.Lock] = like._locks if like else {}
+        self._openers: dict[bool, OpenerDirector] = {}
+
+    def releases(self, name: str, origins: Sequence[str] = ()) -> list[Release]:
+        """Oldest version first, and empty for an unknown name. `origins` replace the indexes."""
+        files = []
+        for url in origins or [FLAT + link for link in self.settings.indexes.links]:
+            files += self.files(url, name)
+        for url in [] if origins else self.settings.order:
+            files += (listed := self.files(url, name))
+            if listed and not self.settings.indexes.strategy.startswith("unsafe"):
+                break
+        spellings: dict[str, list[File]] = {}
+        for file in files:
+            spellings.setdefault(file["version"], []).append(file)
         found: dict[Version, Release] = {}
-        spellings: dict[tuple[str, str], list[File]] = {}
-        for file in self._files(name):
-            if parts := FILENAME.fullmatch(file["filename"]):
-                spellings.setdefault((parts[1], parts[2]), []).append(file)
-        for (project, text), group in spellings.items():
+        for text, group in spellings.items():
             with suppress(InvalidVersion):
-                if canonicalize_name(project) == name:
-                    version = Version(Version(text).public)
-                    found.setdefault(version, Release(version)).files.extend(group)
-        if not found:
-            raise BugbookError(f"unknown package {name!r}: the package index has no release of it")
+                version = Version(text)
+                found.setdefault(version, Release(version)).files.extend(group)
+        # Where 2.4.0+cpu is the build for this system, a plain 2.4.0 for others is no release.
+        for version in {Version(v.public) for v in found if v.local}.intersection(found):
+            names = [file["filename"] for file in found[version].files]
+            if not any(_platform_fits(n[:-4].rpartition("-")[2], hardware.system()) for n in names):
+                del found[version]
         return [found[version] for version in sorted(found)]
 
-    @functools.cached_property
-    def _settings(self) -> str:
-        return "".join(installer.uv("pip", "compile", "--show-settings", "-").split())
+    def files(self, origin: str, name: str) -> list[File]:
+        """The files of this package on one index, each with its `version` and `origin`."""
+        origin = origin or default_index()
+        installer.check_exists([origin])
+        flat = origin.startswith(FLAT)
+        url = origin.removeprefix(FLAT) if flat else f"{origin.rstrip('/')}/{name}/"
+        absent = [] if flat else [404, *self.settings.table(origin).get("ignore-error-codes", [])]
+        if "pytorch" in urlsplit(url).netloc:  # It answers 403 for what it lacks, as uv knows.
+            absent.append(403)
+        with self._locks.setdefault(url, threading.Lock()):
+            if url not in self._pages:
+                self._pages[url] = self._page(url, absent)
+                for file in self._pages[url]:
+                    parts = FILENAME.fullmatch(file["filename"]) or ("", "", "")
+                    file.update(project=parts[1], version=parts[2], origin=origin)
+        spellings = {file["project"] for file in self._pages[url]}
+        spellings = {spelling for spelling in spellings if name_of(spelling) == name}
+        return [file for file in self._pages[url] if file["project"] in spellings]
 
-    def _files(self, name: str) -> list[File]:
-        files = [file for link in self._links for file in self._page(link)]
-        for index in self._indexes:
-            # PyTorch's index answers 403 for what it does not have, and uv goes on to the next.
-            last = index == self._indexes[-1]
-            listed = self._page(f"{index.rstrip('/')}/{name}/", (404,) if last else (403, 404))
-            files += listed
-            if last or (listed and "index_strategy:Unsafe" not in self._settings):
-                break
-        return files
+    def _page(self, url: str, absent: Sequence[int]) -> list[File]:
+        if url.startswith("file:"):
+            path = Path(unquote(urlsplit(url).path))
+            if (page := path / "index.html" if path.is_dir() else path).is_file():
+                return _links(page.read_bytes())
+            return [{"filename": file.name} for file in path.glob("*")]
+        retries = int(self._variables.get("UV_HTTP_RETRIES", 3))
+        while True:
+            try:
+                return self._fetch(url)
+            except (OSError, HTTPException, ValueError, KeyError, zlib.error) as error:
+                status = error.code if isinstance(error, HTTPError) else 0
+                if status in absent:
+                    return []
+                if not retries or (status and status not in WORTH_A_RETRY):
+                    cause = installer.REFUSED if status in (401, 403) else installer.UNREACHABLE
+                    raise BugbookError(f"{cause}: {one_line(redact(f'{url}: {error}'))}") from None
+            time.sleep(1 / retries)
+            retries -= 1
 
-    def _page(self, url: str, absent: tuple[int, ...] = (404,)) -> list[File]:
-        if not url.startswith(("http://", "https://")):
-            return _local_files(url)
-        insecure = self._variables.get("UV_INSECURE_HOST", "").split()
-        trusted = {urlsplit(url).hostname, urlsplit(url).netloc}.intersection(insecure)
-        try:
-            response = self._session.get(
-                url,
-                headers={"Accept": ACCEPT},
-                auth=self._login(url),
-                timeout=float(self._variables.get("UV_HTTP_TIMEOUT", 30)),
-                verify=not trusted and self._variables.get("SSL_CERT_FILE", True),
-                cert=self._variables.get("SSL_CLIENT_CERT"),
-            )
-            if response.status_code in absent:
-                return []
-            response.raise_for_status()
-            if "json" in response.headers.get("Content-Type", ""):
-                return list(json.loads(response.content)["files"])
-            return _Links(response.content).files
-        except (OSError, ValueError, KeyError) as error:
-            raise BugbookError(
-                f"the package index is unreachable, slow or failing: {one_line(redact(str(error)))}"
-            ) from None
+    def _fetch(self, url: str) -> list[File]:
+        request, where = Request(url, headers=HEADERS), urlsplit(url)
+        if login := _login(url):
+            token = base64.b64encode(":".join(login).encode()).decode()
+            request.add_unredirected_header("Authorization", f"Basic {token}")
+        trusted = {host.rpartition("//")[2].rstrip("/") for host in self.settings.indexes.trusted}
+        opener = self._opener(bool({where.hostname, where.netloc} & trusted))
+        with opener.open(
+            request, timeout=float(self._variables.get("UV_HTTP_TIMEOUT", 30))
+        ) as reply:
+            body = reply.read()
+        if reply.headers.get("Content-Encoding") == "gzip":
+            body = zlib.decompress(body, wbits=31)
+        if "json" in reply.headers.get("Content-Type", ""):
+            return list(json.loads(body)["files"])
+        return _links(body)
 
-    def _login(self, url: str) -> tuple[str, str] | None:
-        """The credentials that uv's variables hold for a named index."""
-        if any(re.fullmatch(r"UV_INDEX_.+_PASSWORD", name) for name in os.environ):
-            for name, address in NAMED_INDEX.findall(self._settings):
-                prefix = f"UV_INDEX_{re.sub(r'[^A-Z0-9]', '_', name.upper())}"
-                if url.startswith(address.rstrip("/") + "/") and f"{prefix}_PASSWORD" in os.environ:
-                    return os.environ.get(f"{prefix}_USERNAME", ""), os.environ[
-                        f"{prefix}_PASSWORD"
-                    ]
-        return None
+    def _opener(self, trusted: bool) -> OpenerDirector:
+        with self._locks.setdefault("certificates", threading.Lock()):  # They are slow to load.
+            if trusted not in self._openers:
+                context = ssl.create_default_context(cafile=self._variables.get("SSL_CERT_FILE"))
+                if trusted:
+                    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+                if own := self._variables.get("SSL_CLIENT_CERT"):
+                    context.load_cert_chain(own)
+                self._openers[trusted] = build_opener(HTTPSHandler(context=context))
+        return self._openers[trusted]
 
 
-class _Links(HTMLParser):
+def _login(url: str) -> tuple[str, str] | None:
+    """That of the index which the page belongs to, or else the host's in .netrc."""
+    for index, login in sorted(settings.logins.copy().items(), reverse=True):
+        if f"{url}/".startswith(index.rstrip("/") + "/"):
+            return login
+    if os.path.isfile(path := os.path.expanduser(os.environ.get("NETRC") or "~/.netrc")):
+        import netrc
+
+        with suppress(netrc.NetrcParseError):
+            if found := netrc.netrc(path).authenticators(urlsplit(url).hostname or ""):
+                return found[0], found[2] or ""
+    return None
+
+
+def _links(page: bytes) -> list[File]:
     """An index's HTML page, in the form of its JSON."""
+    from html.parser import HTMLParser
 
-    def __init__(self, page: bytes) -> None:
-        super().__init__()
-        self.files: list[File] = []
-        self.feed(page.decode(errors="replace"))
+    files = []
 
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        given = {name.removeprefix("data-"): value for name, value in attrs}
-        if tag == "a" and (address := given.get("href")):
-            name = unquote(urlsplit(address).path.rpartition("/")[2])
-            self.files.append(given | {"filename": name, "yanked": "yanked" in given})
+    class Links(HTMLParser):
+        def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+            given = {name.removeprefix("data-"): value for name, value in attrs}
+            if tag == "a" and (link := urlsplit(given.get("href") or "")).path:
+                hashes = dict([link.fragment.partition("=")[::2]])
+                name = unquote(link.path.rpartition("/")[2])
+                files.append(
+                    given | {"filename": name, "yanked": "yanked" in given, "hashes": hashes}
+                )
 
-
-def _local_files(location: str) -> list[File]:
-    path = Path(url2pathname(urlsplit(location).path) if location.startswith("file:") else location)
-    page = path / "index.html" if path.is_dir() else path
-    if page.is_file():
-        return _Links(page.read_bytes()).files
-    return [{"filename": file.name} for file in path.glob("*")]
+    Links().feed(page.decode(errors="replace"))
+    return files

@@ -1,22 +1,17 @@
 """Write locks, in the format that `lockfile` reads."""
 
-import functools
-import re
-from itertools import product
 from pathlib import Path
 from typing import Any
 
-import tomli
 from packaging.markers import Marker
-from packaging.tags import compatible_tags, cpython_tags
 
 from bugbook.envs import installer, pythons
+from bugbook.envs.index import fits
 from bugbook.envs.lockfile import SYSTEMS
 from bugbook.envs.pins import Pins
+from bugbook.envs.settings import from_toml
 from bugbook.system import cache
 from bugbook.system.errors import BugbookError
-
-PLATFORM_TAGS = {"linux": r"any|(many)?linux.*_{0}", "macos": r"any|macosx.*_({0}|universal2)"}
 
 
 def write(pins: Pins, folder: Path) -> Path:
@@ -26,36 +21,11 @@ def write(pins: Pins, folder: Path) -> Path:
         *("--python", pythons.find(pins.python), "--python-version", pins.python),
         output="pylock.toml",
     )
-    lines = [_line(package, pins.python) for package in tomli.loads(resolved)["packages"]]
+    lines = [_line(package, pins.python) for package in from_toml(resolved)["packages"]]
     header = f"# {' '.join(pins.expanded)}, Python {pins.python}, as of {pins.as_of}"
     path = folder / "locks" / f"{pins.key}.txt"
     cache.write(path, "\n".join([header, "# Written by `bugbook lock`.", *filter(None, lines), ""]))
     return path
-
-
-def fits(filename: str, python: str, system: str) -> bool:
-    """Whether a wheel runs on this minor version of CPython on this system."""
-    return _tags_fit(*filename.removesuffix(".whl").split("-")[-3:], python, system)
-
-
-@functools.cache
-def _tags_fit(interpreters: str, abis: str, platforms: str, python: str, system: str) -> bool:
-    """packaging refuses odd tags that the index has, such as py36+; here they only do not fit."""
-    name, machine = system.split("-")
-    pattern = PLATFORM_TAGS[name].format(machine)
-    pairs = product(interpreters.lower().split("."), abis.lower().split("."))
-    return not _abis(python).isdisjoint(pairs) and any(
-        re.fullmatch(pattern, tag) for tag in platforms.split(".")
-    )
-
-
-@functools.cache
-def _abis(python: str) -> set[tuple[str, str]]:
-    version = tuple(map(int, python.split(".")))
-    cpython = f"cp{version[0]}{version[1]}"
-    abi = cpython + "m" * (version < (3, 8))
-    tags = [*cpython_tags(version, [abi], ["any"]), *compatible_tags(version, cpython, ["any"])]
-    return {(tag.interpreter, tag.abi) for tag in tags}
 
 
 def _line(package: dict[str, Any], python: str) -> str:

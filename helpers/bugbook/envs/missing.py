@@ -13,7 +13,6 @@ from types import ModuleType
 REQUIREMENTS = {
     "PIL": "pillow>=10.1",
     "packaging": "packaging>=23",
-    "requests": "requests>=2.28",
     "tomli": "tomli>=2",
 }
 
@@ -51,13 +50,15 @@ def _importer() -> str:
 
 def _fetched(requirement: str) -> str:
     """A folder that holds the package and its dependencies."""
-    from bugbook.envs import installer
+    from bugbook.envs import installer, settings
     from bugbook.system import cache
 
     folder = cache.folder("packages") / cache.digest(requirement, sys.implementation.cache_tag)
     with cache.mutex(folder.name):
         if not (folder / "installed").exists():
             options = ("--reinstall", "--link-mode=copy", "--python", sys.executable)
-            installer.uv("pip", "install", *options, "--target", folder, requirement)
+            # Until there is a TOML reader, uv has to read the user's settings files by itself.
+            env = settings.for_uv(filtered=requirement != REQUIREMENTS["tomli"])
+            installer.uv("pip", "install", *options, "--target", folder, requirement, env=env)
             (folder / "installed").touch()
     return str(folder)

@@ -19,8 +19,24 @@ def name_of(requirement: str) -> str:
 
 def version_of(requirement: str) -> str:
     """The version after ==; empty if the requirement allows more than one."""
-    found = re.fullmatch(r"[^=<>!~;@]+==\s*(\d[\w.+!-]*)\s*(;.*)?", requirement)
+    found = re.fullmatch(r"[^=<>!~;@]+===?\s*(\d[\w.+!-]*)\s*(;.*)?", requirement)
     return found[1] if found else ""
+
+
+def split_marker(requirement: str) -> tuple[str, str]:
+    """The requirement without its marker, and the marker. A URL may hold a semicolon itself."""
+    bare, *marker = re.split(r"\s;|;\s" if "://" in requirement else ";", requirement, maxsplit=1)
+    return bare.strip(), "".join(marker).strip()
+
+
+def applies(marker: str, python: str = "") -> bool:
+    """Whether a marker is true on this system, with this full version of Python if one is given."""
+    if not marker:
+        return True
+    from packaging.markers import Marker
+
+    versions = {"python_version": python.rpartition(".")[0], "python_full_version": python}
+    return Marker(marker).evaluate(versions if python else None)
 
 
 def checked(requirement: str) -> str:

@@ -1,12 +1,30 @@
 """Find an interpreter among those installed, or have uv fetch one."""
 
 import os
+import shutil
 import sys
 from pathlib import Path
 
 from bugbook.envs import installer
 from bugbook.system import cache
 from bugbook.system.errors import BugbookError
+
+MINORS = [f"3.{minor}" for minor in range(7, 17)]
+
+
+def at(given: str) -> Path:
+    """The interpreter that a path, a command or a virtualenv's folder names."""
+    path = os.path.expanduser(given)
+    if not (python := shutil.which(path) or shutil.which(os.path.join(path, "bin/python"))):
+        raise BugbookError(
+            f"no Python interpreter at {given!r}. Give its path, or a version such as 3.11"
+        )
+    return Path(python).absolute()
+
+
+def base(python: Path) -> Path:
+    """The program behind a virtualenv's link, or behind one of pyenv's shims."""
+    return Path(installer.uv("python", "find", "--no-project", "--resolve-links", python).strip())
 
 
 def installed(version: str) -> Path | None:

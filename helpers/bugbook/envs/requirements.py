@@ -1,21 +1,68 @@
-"""Read requirements as people give them: by name, in a file, or as a local project."""
+"""Read requirements in pip's language: from the command line, from a file, or from `%pip`."""
 
+import argparse
+import functools
 import json
+import os
 import re
-from collections.abc import Iterable, Iterator
+import shlex
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
+from typing import Any, NamedTuple, NoReturn
+from urllib.parse import parse_qsl, unquote, urlsplit
 
+from packaging.markers import InvalidMarker
 from packaging.requirements import InvalidRequirement, Requirement
 
-from bugbook.envs.pins import checked, name_of
+from bugbook.envs import installer, settings
+from bugbook.envs.pins import applies, checked, name_of, split_marker, version_of
+from bugbook.envs.settings import Indexes, Table, address
 from bugbook.system.errors import BugbookError
+from bugbook.system.secrets import redact
 
-INCLUDE = re.compile(r"(?:-r|--requirement)[ =]*(.+)")
-EDITABLE = re.compile(r"(?:-e|--editable)[ =]*")
-WITH_EXTRAS = re.compile(r"(.+?)(?:\[([\w, -]*)\])?")
+# pip's and uv's options. Each is listed under its first spelling.
+WITH_A_VALUE = (
+    "-r --requirement --requirements",
+    "-c --constraint --constraints",
+    "-e --editable",
+    "-f --find-links",
+    "--index-url -i --default-index",
+    "--extra-index-url --index",
+    "--trusted-host --allow-insecure-host",
+    *["--index-strategy", "--prerelease", "--no-binary", "--only-binary", "--group", "--hash"],
+)
+SWITCHES = ("--no-index", "--pre")
+# These change nothing in a new environment. Each ends in = if it takes a value.
+HARMLESS = """-q --quiet -v --verbose -U --upgrade --upgrade-strategy= -I --ignore-installed --user
+    --force-reinstall --reinstall --no-cache-dir --no-cache --cache-dir= --progress-bar=
+    --no-progress --no-color --no-input
+    --system --break-system-packages --root-user-action= --require-hashes
+    --disable-pip-version-check --no-warn-script-location --no-warn-conflicts --prefer-binary
+    --timeout= --default-timeout= --retries= --compile --no-compile --exists-action= --log="""
+# These are understood, and a note says that they are not applied.
+NOT_APPLIED = """--no-deps --no-dependencies --no-build-isolation --use-pep517 --no-use-pep517 -C=
+    --config-settings= --global-option= --install-option= -t= --target= --prefix= --root= --src=
+    --ignore-requires-python --use-feature= --use-deprecated= --torch-backend= --proxy= --cert=
+    --python= --isolated --no-clean --exclude-newer= --resolution= --override= --overrides="""
+# A format that is not read, by its file name or its text, and the command that converts it.
+OTHER_FORMATS = (
+    ("Poetry", r"poetry\.lock$|^content-hash = ", "poetry export -o requirements.txt"),
+    ("Pipenv", r'Pipfile(\.lock)?$|"pipfile-spec"', "pipenv requirements > requirements.txt"),
+    ("PDM", r"pdm\.lock$|^content_hash = ", "pdm export -o requirements.txt"),
+    ("pixi", r"pixi\.(lock|toml)$", "pixi run pip list --format=freeze > requirements.txt"),
+    (
+        "conda",
+        r"^(dependencies:|channels:|@EXPLICIT|# packages in environment|[\w.-]+=[\w.]+=\w+$)"
+        r"|conda-lock|@ file:\S*(/work$|/work/|feedstock_root|conda-bld)",
+        "conda run -n ENVIRONMENT pip list --format=freeze > requirements.txt",
+    ),
+    ("`pip list`", r"^Package +Version", "pip list --format=freeze > requirements.txt"),
+)
+LOCATED = re.compile(r"(?:([\w.-]+ *(?:\[[\w, -]*\])?) *@ *)?(.+?)(\[[\w, -]*\])?")
+ARCHIVE = re.compile(r"\.(whl|zip|tgz|tar(\.\w+)?)$")
 NESTING = 20
 
 
@@ -24,67 +71,318 @@ class Project(NamedTuple):
     extras: tuple[str, ...] = ()
 
 
-class Wanted(NamedTuple):
-    requirements: list[str]
-    projects: list[Project]
+@dataclass
+class Wanted:
+    """What some input asks to be installed."""
 
+    name: str = ""  # The input, as the user wrote it.
+    requirements: list[str] = field(default_factory=list)  # Each begins with its package's name.
+    projects: list[Project] = field(default_factory=list)
+    constraints: list[str] = field(default_factory=list)
+    indexes: Indexes = Indexes()
+    origins: dict[str, str] = field(default_factory=dict)  # The index of a name, or of a pin.
+    hashes: dict[str, str] = field(default_factory=dict)  # The --hash options of a pin.
+    options: list[str] = field(default_factory=list)  # For uv.
+    absent: list[str] = field(default_factory=list)  # Names that no index may supply.
+    notes: list[str] = field(default_factory=list)
+    python: str = ""  # A specifier that its Python must meet.
+    interpreter: Path | None = None
+    day: datetime | None = None
+    locked: list[str] = field(default_factory=list)  # All the pins of a lock or an interpreter.
 
-def read(items: Iterable[str]) -> Wanted:
-    """Each item is a requirement, `-r FILE`, a wheel, or the folder of a project."""
-    wanted = Wanted([], [])
-    for item, folder in _flattened(items, Path(), 0):
-        item = EDITABLE.sub("", item, count=1) if item.startswith("-") else item
-        named, _, address = item.partition(" @ ")
-        if (address or item).startswith("file:"):
-            item = url2pathname(urlsplit(address or item).path)
-        found = WITH_EXTRAS.fullmatch(checked(item))
-        assert found
-        path = folder / Path(found[1]).expanduser()
-        if item.endswith(".whl") and path.is_file():
-            wanted.requirements.append(f"{path.name.split('-')[0]} @ {path.resolve().as_uri()}")
-        elif egg := re.fullmatch(r"(\w+\+\w+://.+)#egg=([\w.-]+)", item):  # As pip freeze has it.
-            wanted.requirements.append(f"{egg[2]} @ {egg[1]}")
-        elif name_of(item) or "://" in item:
-            wanted.requirements.append(_valid(item))
-        elif any((path / name).is_file() for name in ("pyproject.toml", "setup.py")):
-            extras = tuple(re.findall(r"[\w-]+", found[2] or ""))
-            wanted.projects.append(Project(path.resolve(), extras))
-        elif address:  # conda's packages are frozen with the folder that they were built in.
-            raise BugbookError(
-                f"{named} was installed from {item}, which is not a project here. "
-                "List versions with `pip list --format=freeze`"
-            )
+    @property
+    def names_an_index(self) -> bool:
+        """Other than the default one."""
+        return any(self.origins.values()) or self.indexes != Indexes()
+
+    def update(self, other: "Wanted") -> None:
+        """Add `other`. Where both give versions of a package, those of `other` count."""
+        self.requirements = replaced(self.requirements, other.requirements)
+        self.indexes = other.indexes.before(self.indexes)
+        self.origins |= other.origins
+        self.hashes |= other.hashes
+        for name in ("projects", "constraints", "options", "absent", "notes"):
+            getattr(self, name).extend(getattr(other, name))
+
+    def read(self, lines: Iterable[str], *folders: Path, depth: int = 0) -> "Wanted":
+        """Add the lines of a requirements file. A relative path is looked for in `folders`."""
+        folders = folders or (Path(),)
+        for line in lines:
+            requirement, *rest = re.split(r"(?:^|\s)(?=--?[a-zA-Z])", line.strip(), maxsplit=1)
+            if rest and (short := re.fullmatch(r"(-[rce]) +([^-'\"].*)", rest[0])):
+                rest = [shlex.join(short.groups())]  # A path may have spaces without quotes.
+            hashes = []
+            for option, value in parse(words_of(rest[0])) if rest else ():
+                if option == "--hash":
+                    hashes.append(f"--hash={value}")
+                else:
+                    self._option(option, value, folders, depth)
+            if requirement or not rest:
+                self._requirement(requirement, folders)
+            if hashes and version_of(requirement):
+                self.hashes[pin_of(requirement)] = " ".join(hashes)
+            elif hashes:
+                self.notes.append(f"The hash of {redact(requirement.strip())} is not checked.")
+        return self
+
+    def declare(self, needs: Iterable[str], uv: Table, folder: Path) -> "Wanted":
+        """Add what a project or a script needs, from the places that its `[tool.uv]` names."""
+        self.indexes = self.indexes.before(settings.indexes_of(uv, folder))
+        self.origins |= settings.origins_of(uv, folder)
+        sources = settings.sources_of(uv)
+        for need in map(_parsed, needs):
+            source = sources.get(name_of(need.name), {})
+            if "index" in source and name_of(need.name) not in self.origins:
+                raise BugbookError(
+                    f"{need.name} is to come from an unknown index, {source['index']}"
+                )
+            if url := _url_of(source, name_of(need.name), folder):
+                need = Requirement(f"{_with_extras(need)} @ {url} {_marker_of(need)}")
+            self._requirement(str(need), [folder])
+        return self
+
+    def _option(self, option: str, value: str, folders: Sequence[Path], depth: int) -> None:
+        if option in ("-r", "-c"):
+            if depth == NESTING:
+                raise BugbookError(
+                    f"requirements files include each other more than {NESTING} deep"
+                )
+            path = _found(value, folders[::-1])
+            inner = self if option == "-r" else Wanted()
+            inner.read(lines_of(path), folders[0], path.parent, depth=depth + 1)
+            if inner is not self:
+                inner.constraints += [
+                    re.sub(r"\[.*?\]", "", x, count=1) for x in inner.requirements
+                ]
+                inner.requirements = []
+                self.update(inner)
+        elif option in ("", "-e"):
+            self._requirement(value, folders)
+        elif option == "--group":
+            file, _, group = value.rpartition(":")
+            path = _found(file or "pyproject.toml", folders).resolve()
+            self.declare(_group(path, name_of(group)), uv_table(path.parent), path.parent)
+        elif option in ("--pre", "--prerelease"):
+            self.options.append(f"--prerelease={value or 'allow'}")
+        elif option in ("--no-binary", "--only-binary"):
+            self.options += [f"{option}={name}" for name in value.split(",")]
+        elif option in NOT_APPLIED.replace("=", "").split():
+            self.notes.append(f"The option {redact(f'{option} {value}'.strip())} is not applied.")
         else:
-            raise BugbookError(f"{item!r} is not a requirement, nor a folder with a project in it")
-    return wanted
+            places = ("-f", "--index-url", "--extra-index-url")
+            if option in places and not re.match(r"(flat\+)?(https?|file):", value):
+                value = str(_found(value, folders[::-1]))
+            url = address(value) if option in places else ""
+            more = {
+                "-f": Indexes(links=(url,)),
+                "--index-url": Indexes(default=url),
+                "--extra-index-url": Indexes(extra=(url,)),
+                "--no-index": Indexes(no_index=True),
+                "--trusted-host": Indexes(trusted=(value,)),
+                "--index-strategy": Indexes(strategy=value),
+            }[option]
+            first, then = (self.indexes, more) if more.default else (more, self.indexes)
+            self.indexes = first.before(then)
+
+    def _requirement(self, line: str, folders: Sequence[Path]) -> None:
+        bare, marker = split_marker(line.strip())
+        parts = LOCATED.fullmatch(bare)
+        named, place, extras = parts.groups("") if parts else ("", checked(bare), "")
+        if name_of(bare) and not named and not ARCHIVE.search(place):
+            self.requirements.append(_valid(checked(line)))
+            return
+        tail = f" ; {marker}" if marker else ""
+        url = urlsplit(place)
+        named = named or dict(parse_qsl(url.fragment)).get("egg", "")
+        named += "" if "[" in named else extras
+        if "://" not in place or url.scheme == "file":
+            path = _found(unquote(url.path) if url.scheme == "file" else place, folders).resolve()
+            if any((path / file).is_file() for file in ("pyproject.toml", "setup.py")):
+                if applies(split_marker(_valid(f"project{tail}"))[1]):
+                    wanted = re.findall(r"[\w.-]+", named.partition("[")[2])
+                    self.projects.append(Project(path, tuple(wanted)))
+                return
+            if name_of(named) and len(folders) > 1 and not path.parent.exists():
+                # As in Colab's list of packages. One of that name on an index may be another.
+                self.absent.append(name_of(named))
+                self.notes.append(f"{name_of(named)} is left out: {path} is not on this machine.")
+                return
+            if not path.is_file() or not ARCHIVE.search(path.name):
+                raise BugbookError(
+                    f"{bare!r} is not a requirement, nor a wheel, nor a folder with a project in it"
+                )
+            place = path.as_uri()
+        place = re.sub(r"[#&]egg=[^&]*$|(?<=[#&])egg=[^&]*&", "", place)
+        named = named if name_of(named) else _name_at(place) + named
+        self.requirements.append(_valid(f"{named} @ {place}{tail}"))
 
 
-def _flattened(items: Iterable[str], folder: Path, depth: int) -> Iterator[tuple[str, Path]]:
-    for item in items:
-        if not (included := INCLUDE.fullmatch(item.strip())):
-            yield item.strip(), folder
-        elif depth == NESTING:
-            raise BugbookError(f"requirements files include each other more than {NESTING} deep")
-        else:
-            path = folder / included[1].strip("'\"")
-            yield from _flattened(_lines(path), path.parent, depth + 1)
+def replaced(base: Sequence[str], changes: Sequence[str]) -> list[str]:
+    """Both lists. A package that `changes` gives versions for loses those that `base` gives."""
+    given = {name_of(x): x for x in changes if re.search("[=<>@]", split_marker(x)[0])}
+    kept = []
+    for item in base:
+        if name_of(item) not in given:
+            kept.append(item)
+        elif "[" in item or ";" in given[name_of(item)]:
+            need = _parsed(item.replace("{v}", "1"))
+            kept.append(f"{_with_extras(need)} {_marker_of(need)}".strip())
+    return list(dict.fromkeys([*kept, *changes]))
 
 
-def _lines(path: Path) -> Iterator[str]:
-    """Without comments, hashes, and options such as an index, which uv's own settings give."""
-    if not path.is_file():
-        raise BugbookError(f"no such requirements file: {path}")
-    data = path.read_bytes()
+def pin_of(requirement: str) -> str:
+    """As uv writes it: `name==version`."""
+    return f"{name_of(requirement)}=={version_of(requirement)}"
+
+
+def text_of(path: Path) -> str:
+    """The text of a list of packages. A format that is not read is refused."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise BugbookError(f"no such requirements file: {path} ({error.strerror})") from None
     text = data.decode(json.detect_encoding(data), "replace")  # PowerShell writes UTF-16.
-    for line in re.sub(r"\\\r?\n", " ", text).splitlines():
-        line = re.sub(r"(^|\s)#.*|\s--hash[ =].*", "", line).strip()
-        if line and (not line.startswith("-") or INCLUDE.match(line) or EDITABLE.match(line)):
-            yield line
+    text = text.replace("\r\n", "\n")
+    for tool, signs, command in OTHER_FORMATS:
+        if re.search(signs, f"{path.name}\n{text}", re.MULTILINE):
+            raise BugbookError(
+                f"{path} comes from {tool}, whose format is not read. Convert it with `{command}`"
+            )
+    return text
+
+
+def lines_of(path: Path) -> Iterator[str]:
+    """The lines of a requirements file, joined where they continue and without comments."""
+    if path.name == "pyproject.toml":
+        yield f"{path.parent.resolve()}/"
+        return
+    text = re.sub(r"(?m)(^|[ \t])#.*", "", text_of(path))
+    if re.search(r"(?m)^\[\[packages?\]\]", text):
+        raise BugbookError(
+            f"{path} is a lock, which only blame reads, as OLD or NEW. "
+            "Convert it with `uv export -o requirements.txt`"
+        )
+    text = re.sub(r"\$\{(\w+)\}", lambda found: os.environ.get(found[1], found[0]), text)
+    yield from filter(str.strip, text.replace("\\\n", " ").splitlines())
+
+
+def words_of(line: str) -> list[str]:
+    try:
+        return shlex.split(line)
+    except ValueError as error:
+        raise BugbookError(f"{redact(line)!r} cannot be read: {error}") from None
+
+
+def parse(words: Sequence[str]) -> list[tuple[str, str]]:
+    """The arguments of `pip install` as options and values. A requirement has no option."""
+    if all(word.startswith("--hash=") for word in words):  # Some files have thousands of these.
+        return [("--hash", word.removeprefix("--hash=")) for word in words]
+    found, others = _parser().parse_known_args(words, argparse.Namespace(given=[]))
+    if unknown := [word for word in others if word.startswith("-")]:
+        raise BugbookError(f"{redact(unknown[0])} is not an option of pip that can be used here")
+    return [*found.given, *(("", word) for word in others)]
+
+
+def uv_table(folder: Path) -> Table:
+    """The `[tool.uv]` of the project in `folder`, with what it inherits from its workspace."""
+    merged: Table = {"sources": {}, "index": []}
+    for uv, place in list(settings.project_settings(folder))[::-1]:
+        if place == folder or "workspace" in uv:
+            sources = {
+                name: source | ({"path": str(place / source["path"])} if "path" in source else {})
+                for name, source in settings.sources_of(uv).items()
+            }
+            indexes = [*settings.index_tables(uv, place), *merged["index"]]
+            merged |= uv | {"sources": merged["sources"] | sources, "index": indexes}
+    return merged
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise BugbookError(f"pip's options cannot be read: {message}")
+
+
+class _Record(argparse.Action):
+    def __call__(self, _: object, found: Any, value: object, spelling: object = "") -> None:
+        if self.const:
+            found.given.append((self.const, value or ""))
+
+
+@functools.cache
+def _parser() -> _Parser:
+    parser = _Parser(add_help=False)
+    for spellings in map(str.split, WITH_A_VALUE):
+        parser.add_argument(*spellings, action=_Record, const=spellings[0])
+    for option in (*SWITCHES, *HARMLESS.split(), *NOT_APPLIED.split()):
+        name, count = option.rstrip("="), None if option.endswith("=") else 0
+        kept = "" if option in HARMLESS.split() else name
+        parser.add_argument(name, action=_Record, const=kept, nargs=count)
+    return parser
+
+
+def _found(given: str, folders: Sequence[Path]) -> Path:
+    """In the first folder that has it. A folder counts only if it is not an empty project."""
+    if given.startswith(("http://", "https://")):
+        raise BugbookError(f"{redact(given)} is not a file on this machine. Download it first")
+    paths = [folder / os.path.expanduser(given) for folder in folders]
+    projects = (p for p in paths if (p / "pyproject.toml").exists() or (p / "setup.py").exists())
+    return next(projects, None) or next(filter(Path.exists, paths), paths[0])
+
+
+def _name_at(url: str) -> str:
+    """The name of the package at an address. Only a wheel's is known without asking uv."""
+    if (file := unquote(urlsplit(url).path.rpartition("/")[2])).endswith(".whl"):
+        return file.partition("-")[0]
+    return name_of(installer.resolve([url], "--no-deps", "--python", sys.executable))
+
+
+def _url_of(source: Table, name: str, folder: Path) -> str:
+    """The address in an entry of `[tool.uv.sources]`. Empty for an index."""
+    inside = f"#subdirectory={source['subdirectory']}" if "subdirectory" in source else ""
+    if "git" in source:
+        at = source.get("rev") or source.get("tag") or source.get("branch")
+        return f"git+{source['git'].removeprefix('git+')}{f'@{at}' if at else ''}{inside}"
+    if "path" in source:
+        return address(source["path"], folder)
+    if not source.get("workspace"):
+        return f"{source.get('url', '')}{inside}"
+    for uv, root in settings.project_settings(folder):
+        members = uv.get("workspace", {}).get("members", [])
+        for member in (root, *(path for pattern in members for path in root.glob(pattern))):
+            declared = settings.read_toml(member / "pyproject.toml").get("project", {})
+            if name_of(declared.get("name", "")) == name:
+                return member.as_uri()
+    raise BugbookError(f"the workspace of {folder} has no member called {name}")
+
+
+def _group(path: Path, name: str, within: tuple[str, ...] = ()) -> Iterator[str]:
+    declared = settings.read_toml(path).get("dependency-groups", {})
+    groups = {name_of(group): items for group, items in declared.items()}
+    if name in within or name not in groups:
+        fault = "includes itself" if name in within else "does not exist"
+        raise BugbookError(f"the dependency group {name!r} of {path} {fault}")
+    for item in groups[name]:
+        if isinstance(item, str):
+            yield item
+        else:
+            yield from _group(path, name_of(item.get("include-group", "")), (*within, name))
+
+
+def _with_extras(need: Requirement) -> str:
+    return need.name + (f"[{','.join(sorted(need.extras))}]" if need.extras else "")
+
+
+def _marker_of(need: Requirement) -> str:
+    return f"; {need.marker}" if need.marker else ""
+
+
+def _parsed(item: str) -> Requirement:
+    try:
+        return Requirement(item)
+    except (InvalidRequirement, InvalidMarker, TypeError) as error:
+        raise BugbookError(f"not a requirement: {redact(' '.join(str(error).split()))}") from None
 
 
 def _valid(item: str) -> str:
-    try:
-        Requirement(item.replace("{v}", "1"))
-    except InvalidRequirement as error:
-        raise BugbookError(f"not a requirement: {' '.join(str(error).split())}") from None
+    _parsed(item.replace("{v}", "1"))
     return item

@@ -1,17 +1,26 @@
 """All that the test and the options ask a search to install."""
 
+import re
 from collections.abc import Sequence
 
-from bugbook.envs import requirements
-from bugbook.envs.pins import merged, name_of
-from bugbook.trials import projects, stacks
+from bugbook.envs import pythons
+from bugbook.envs.index import allows
+from bugbook.envs.pins import name_of
+from bugbook.envs.requirements import Project, Wanted, replaced
+from bugbook.system.errors import BugbookError
+from bugbook.trials import projects, reproducers
+from bugbook.trials import sides as old_and_new
+from bugbook.trials.recipes import full_version
 from bugbook.trials.reproducers import Reproducer
 from bugbook.trials.resolver import USUAL_PYTHON, Resolver
 from bugbook.trials.workplace import Workplace
 
 
 class Inputs:
-    """`sides` are the OLD and NEW of `blame`, as the user wrote them."""
+    """`sides` are the OLD and NEW of `blame`, as the user wrote them.
+
+    `notes` says which parts of the inputs are not used as written. It grows during the search.
+    """
 
     def __init__(
         self,
@@ -21,29 +30,57 @@ class Inputs:
         source: bool,
         sides: Sequence[str] = (),
     ) -> None:
-        self._test, self._python, self._source = test, python, source
-        self.sides = [stacks.read(side) for side in sides]
+        self._test, self._source = test, source
+        self.sides = [old_and_new.read(side) for side in sides]
+        if not any(side.names_an_index for side in self.sides):
+            for side in self.sides:
+                side.origins.clear()
+        self._wanted = reproducers.wanted(test)
         # A case's own pins are what a date is applied to.
-        pins = test.pins.expanded if test.pins and sides else []
-        companions = [*pins, *(p for side in self.sides for p in side.projects), *companions]
-        own, given = requirements.read(test.requirements), requirements.read(companions)
-        self.projects = list(dict.fromkeys([*own.projects, *given.projects]))
-        self._wanted = merged(own.requirements, given.requirements)
+        self._wanted.update(Wanted().read(test.pins.expanded if test.pins and sides else []))
+        self._wanted.update(Wanted().read(companions))
+        everything = [*self.sides, self._wanted]
+        self.projects = projects.with_theirs([p for part in everything for p in part.projects])
+        self.notes = [f"In {side.name}: {note}" for side in self.sides for note in side.notes]
+        self._python, self._interpreter = "", None
+        if python and (version := re.fullmatch(r"(?:c?python@?)?(3\.\d+(\.\d+)?)", python)):
+            self._python = f"=={version[1]}.*"
+            if not any(allows(self._python, minor) for minor in pythons.MINORS):
+                raise BugbookError(f"--python {python}: use {pythons.MINORS[0]} or a later release")
+        elif python:
+            self._interpreter = pythons.base(pythons.at(python))
+            self._python = f"=={full_version(self._interpreter)}"
+        for side in self.sides if python else ():
+            side.python = ""
+            if side.interpreter:
+                self.notes.append(f"--python does not apply to {side.name}, which has its own.")
 
     def prepare(self, workplace: Workplace) -> None:
         """Sets `requirements`, `local_names` and `resolver`. A project may have to be built."""
+        wanted = Wanted()
+        named: dict[str, Project] = {}
         needs: list[str] = []
-        pythons = [self._test.requires_python]
-        self.local_names = set()
+        ranges = [self._test.requires_python]
         for project in self.projects:
-            name, more, python = projects.requirements(project, workplace)
-            self.local_names.add(name)
-            needs += more
-            pythons.append(python)
-        given = set(map(name_of, self._wanted))
-        every = [*(item for item in needs if name_of(item) not in given), *self._wanted]
-        self.requirements = [item for item in every if name_of(item) not in self.local_names]
-        if self._python:
-            pythons = [f"=={self._python}.*"]
+            its = projects.wanted(project, workplace)
+            if unknown := {p.folder for p in its.projects} - {p.folder for p in self.projects}:
+                raise BugbookError(f"{its.name} needs another project. Add --with {min(unknown)}")
+            if named.get(its.name, project).folder != project.folder:
+                self.notes.append(f"{its.name} is installed from {project.folder} in every trial.")
+            named[its.name] = project
+            needs += its.requirements
+            ranges.append(its.python)
+            wanted.update(its)
+        self.projects[:] = named.values()
+        self.local_names = set(named)
+        wanted.update(self._wanted)
+        every = replaced(needs, self._wanted.requirements)
+        self.notes += dict.fromkeys(wanted.notes)
+        wanted.notes, wanted.interpreter = self.notes, self._interpreter
+        wanted.absent += self.local_names
         preferred = self._test.pins.python if self._test.pins else USUAL_PYTHON
-        self.resolver = Resolver(preferred, ",".join(filter(None, pythons)), self._source)
+        python = self._python or ",".join(filter(None, ranges))
+        self.resolver = Resolver(preferred, python, self._source, wanted)
+        self.requirements = self.resolver.available(
+            [item for item in every if name_of(item) not in self.local_names]
+        )

@@ -7,39 +7,32 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-import tomli
 from packaging.requirements import Requirement
 
-from bugbook.envs import installer
+from bugbook.envs import installer, settings
 from bugbook.envs.pins import name_of
-from bugbook.envs.requirements import Project
+from bugbook.envs.requirements import Project, Wanted, uv_table
+from bugbook.system.errors import BugbookError
 from bugbook.trials.workplace import Workplace
 
+NOT_APPLIED = ("constraint-dependencies", "override-dependencies", "exclude-dependencies")
 
-def requirements(project: Project, workplace: Workplace) -> tuple[str, list[str], str]:
-    """Its name, what it requires with the chosen extras, and its `requires-python`."""
-    settings = project.folder / "pyproject.toml"
-    text = settings.read_text("utf-8-sig") if settings.exists() else ""
-    declared = tomli.loads(text).get("project", {})
-    if declared and not any("dependencies" in field for field in declared.get("dynamic", [])):
-        optional = declared.get("optional-dependencies", {})
-        needs = [*declared.get("dependencies", [])]
-        needs += [item for extra in project.extras for item in optional.get(extra, [])]
-        return name_of(declared["name"]), needs, declared.get("requires-python", "")
-    with editable([project], workplace), tempfile.TemporaryDirectory(prefix="bugbook-") as out:
-        installer.uv("build", "--wheel", workplace.at(project.folder), "--out-dir", out)
-        with zipfile.ZipFile(next(Path(out).glob("*.whl"))) as wheel:
-            name = next(name for name in wheel.namelist() if name.endswith(".dist-info/METADATA"))
-            headers = wheel.read(name).decode().partition("\n\n")[0]
-    needs = []
-    for item in map(Requirement, re.findall(r"(?m)^Requires-Dist: *(.+)", headers)):
-        if "extra" not in str(item.marker):
-            needs.append(str(item))
-        elif item.marker and any(item.marker.evaluate({"extra": x}) for x in project.extras):
-            item.marker = None
-            needs.append(str(item))
-    python = "".join(re.findall(r"(?m)^Requires-Python: *(\S.*)", headers))
-    return name_of(name.partition("-")[0]), needs, python.strip()
+
+def with_theirs(projects: Sequence[Project]) -> list[Project]:
+    """These and the local projects that they need, each once and with all its chosen extras."""
+    extras: dict[Path, set[str]] = {}
+    pending = list(projects)
+    while pending:
+        folder, more = project = pending.pop(0)
+        if folder not in extras or not extras[folder].issuperset(more):
+            extras.setdefault(folder, set()).update(more)
+            pending += (_declared(project) or Wanted()).projects
+    return [Project(folder, tuple(sorted(chosen))) for folder, chosen in extras.items()]
+
+
+def wanted(project: Project, workplace: Workplace) -> Wanted:
+    """Its name, its `requires-python`, and what it requires with the chosen extras."""
+    return _declared(project) or _built(project, workplace)
 
 
 @contextmanager
@@ -49,14 +42,59 @@ def editable(projects: Sequence[Project], workplace: Workplace) -> Iterator[list
         yield []
         return
     workplace.prepare()
-    # A build may ask git for its version. The test itself is not shown the repository.
-    repositories = [project.folder / ".git" for project in projects]
-    links = [path for path in repositories if path.exists() and not workplace.at(path).exists()]
-    for path in links:
-        workplace.at(path).symlink_to(path)
     try:
         yield [f"-e {workplace.at(project.folder).as_uri()}" for project in projects]
     finally:
-        for path in links:
-            workplace.at(path).unlink()
         workplace.keep()  # With what the build wrote, such as compiled extensions.
+
+
+def _declared(project: Project) -> Wanted | None:
+    """From its pyproject.toml, unless only a build can tell."""
+    path = project.folder / "pyproject.toml"
+    table = settings.read_toml(path).get("project")
+    try:
+        dynamic = (table or {}).get("dynamic", [])
+        if table is None or "dependencies" in dynamic:
+            return None
+        if project.extras and "optional-dependencies" in dynamic:
+            return None
+        needs = {"": table.get("dependencies", [])} | table.get("optional-dependencies", {})
+        return _chosen(project, table["name"], table.get("requires-python", ""), needs)
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
+        raise BugbookError(f"{path} lacks a field, or has a wrong one: {error}") from None
+
+
+def _built(project: Project, workplace: Workplace) -> Wanted:
+    indexes = settings.indexes_of(uv_table(project.folder), project.folder)
+    with editable([project], workplace), tempfile.TemporaryDirectory(prefix="bugbook-") as out:
+        options = ("--out-dir", out, "--config-file", settings.Settings(indexes).file())
+        installer.uv("build", "--wheel", workplace.at(project.folder), *options)
+        with zipfile.ZipFile(next(Path(out).glob("*.whl"))) as wheel:
+            name = next(name for name in wheel.namelist() if name.endswith(".dist-info/METADATA"))
+            headers = wheel.read(name).decode().partition("\n\n")[0]
+    needs: dict[str, list[str]] = {
+        x: [] for x in re.findall(r"(?m)^Provides-Extra: *(\S+)", headers)
+    }
+    for item in map(Requirement, re.findall(r"(?m)^Requires-Dist: *(.+)", headers)):
+        # The rest of the marker stays, since the Python is not chosen yet.
+        extra = re.fullmatch(r'(.*?)(?:; | and )extra == "(.+?)"', str(item))
+        needs.setdefault(extra[2] if extra else "", []).append(extra[1] if extra else str(item))
+    python = "".join(re.findall(r"(?m)^Requires-Python: *(\S.*)", headers))
+    return _chosen(project, name.partition("-")[0], python.strip(), needs)
+
+
+def _chosen(project: Project, name: str, python: str, needs: dict[str, list[str]]) -> Wanted:
+    """`needs` has the requirements of each extra, and under "" those that always apply."""
+    needs = {name_of(extra): items for extra, items in needs.items()}
+    found, uv = Wanted(name_of(name), python=python), uv_table(project.folder)
+    extras, items = ["", *map(name_of, project.extras)], []
+    for extra in extras:  # It grows, because an extra can ask for others of the same project.
+        if extra and extra not in needs:
+            raise BugbookError(f"{name} has no extra called {extra!r}")
+        for item in needs.get(extra, []):
+            if name_of(item) == found.name:
+                extras += {*map(name_of, Requirement(item).extras)} - {*extras}
+            else:
+                items.append(item)
+    found.notes += [f"{key} of {name} is not applied." for key in NOT_APPLIED if uv.get(key)]
+    return found.declare(items, uv, project.folder)

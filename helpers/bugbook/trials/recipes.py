@@ -1,13 +1,16 @@
 """A recipe is a Python and pinned packages: all that a trial installs."""
 
 import functools
+import json
 import subprocess
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from bugbook.envs import settings
+from bugbook.envs.installer import ORIGINS, Origin
 from bugbook.envs.pins import name_of, version_of
+from bugbook.envs.settings import Indexes
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,10 @@ class Recipe:
     edits: tuple[tuple[str, str], ...] = ()  # Files to write in site-packages, as path and text.
     source: bool = field(default=False, compare=False)  # Whether a pin with no wheel is built.
     as_of: str = field(default="", compare=False)  # The moment that it was resolved as of.
+    origins: tuple[Origin, ...] = ()  # For the packages whose pin does not decide their files.
+    # Those that the inputs name. They supply the tools that a build needs.
+    indexes: Indexes = field(default=Indexes(), compare=False)
+    builds: tuple[str, ...] = ()  # The --no-binary and --only-binary options of the inputs.
 
     @property
     def python(self) -> str:
@@ -40,14 +47,27 @@ class Recipe:
 
     @property
     def options(self) -> list[str]:
-        """What `uv pip sync` needs beside the pins."""
-        return [] if self.source else ["--only-binary=:all:"]
+        """What `installer.install` needs beside the pins."""
+        # By name, because :all: would also forbid building the user's own project.
+        wheels = [] if self.source else [name for name, x in self.lines.items() if version_of(x)]
+        options = [*self.builds, *(f"--only-binary={name}" for name in wheels)]
+        if self.indexes != Indexes():
+            options.append(f"--config-file={settings.Settings(self.indexes).file()}")
+        return [*options, ORIGINS + json.dumps(self.origins)]
 
     def taking(self, names: Iterable[str], other: "Recipe") -> "Recipe":
         """With these packages as `other` has them. Those that it lacks are left out."""
-        lines = self.lines | {name: other.lines.get(name, "") for name in names}
-        pins = tuple(sorted(filter(None, lines.values())))
-        return replace(self, pins=pins, as_of="", source=self.source or other.source)
+        taken = {name: other.lines.get(name, "") for name in names}
+        origins = [origin for origin in self.origins if origin.name not in taken]
+        origins += [origin for origin in other.origins if origin.name in taken]
+        return replace(
+            self,
+            pins=tuple(sorted(filter(None, (self.lines | taken).values()))),
+            source=self.source or other.source,
+            as_of="",
+            origins=tuple(sorted(origins)),
+            indexes=other.indexes.as_extras().before(self.indexes),
+        )
 
 
 @functools.cache

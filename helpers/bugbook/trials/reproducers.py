@@ -3,27 +3,29 @@
 import ast
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.util import decode_source
 from pathlib import Path
 
+from packaging.specifiers import SpecifierSet
+
 from bugbook.cases import catalog, ipynb
 from bugbook.cases.catalog import Case
 from bugbook.envs.pins import Pins
+from bugbook.envs.requirements import Wanted
+from bugbook.envs.settings import Table, from_toml
 from bugbook.kernel.client import Request
 from bugbook.notebook.cells import Cell
 from bugbook.system import cache
 from bugbook.system.errors import BugbookError
+from bugbook.trials import installs
 
 SCRIPT_HEADER = re.compile(r"(?ms)^# /// script *\n(.*?)^# /// *$")  # PEP 723
-INSTALL = re.compile(
-    r"(?m)^([ \t]*)[%!] *(?:\S*python\S* -m |\{sys.executable\} -m |uv )?(pip3?|conda|mamba)"
-    r"(?: +-\S+)* +(install|uninstall)\b(.*(?:(?<=\\)\n.*)*)"
-)
-PIP_OPTION_WITH_VALUE = re.compile(
-    r"-[ifct]|--(.*-url|find-links|target|constraint|.*-binary|.*-host)"
-)
+HEADER_KEYS_USED = {
+    *("index", "index-url", "extra-index-url", "find-links", "no-index", "index-strategy"),
+    *("allow-insecure-host", "sources", "constraint-dependencies"),
+}
 PYTEST = cache.PACKAGE / "inside/run_pytest.py"
 # The kernel becomes the command, so that it is watched and ended as any other test is.
 BECOME = """import os, signal, sys
@@ -33,7 +35,9 @@ os.execvp(sys.argv[1], sys.argv[1:])"""
 
 
 @dataclass(frozen=True)
-class Step:
+class Part:
+    """A piece of the test that is run by itself, such as one cell."""
+
     request: Request
     prepares: bool = False  # If this fails, the test itself was never reached.
     may_fail: bool = False
@@ -44,7 +48,7 @@ class Step:
 class Reproducer:
     name: str
     kind: str  # "case", "script", "notebook", "pytest" or "command".
-    steps: tuple[Step, ...]
+    steps: tuple[Part, ...]
     start: Path  # The folder that it starts in.
     file: Path | None = None
     command: tuple[str, ...] = ()  # How to run it without bugbook.
@@ -54,6 +58,7 @@ class Reproducer:
     requires_python: str = ""
     expects: Cell | None = None  # Says which failure is the bug. Otherwise that is learned.
     case: Case | None = None
+    installs: tuple[str, ...] = ()  # The install commands of a notebook, which are not run.
 
     @property
     def pins(self) -> Pins | None:
@@ -91,11 +96,11 @@ def read(target: str | None, run: str | None = None, arguments: Sequence[str] = 
 def of_case(case: Case, last: Cell | None = None) -> Reproducer:
     """The case's probe, ending in its trigger or in another of its symptoms."""
 
-    def step(cell: Cell, prepares: bool) -> Step:
+    def step(cell: Cell, prepares: bool) -> Part:
         if unknown := set(cell.take) - set(case.parameters):
             raise BugbookError(f"{case.id}: a probe can --take only parameters, not {min(unknown)}")
         take = {name: case.parameters[name] for name in cell.take}
-        return Step(Request(cell.code, take=take), prepares, timeout=cell.timeout)
+        return Part(Request(cell.code, take=take), prepares, timeout=cell.timeout)
 
     last = last or case.trigger
     before = [step(cell, True) for cell in case.cells if cell.probe and cell is not case.trigger]
@@ -103,14 +108,36 @@ def of_case(case: Case, last: Cell | None = None) -> Reproducer:
     return Reproducer(case.id, "case", steps, case.path.parent, expects=last, case=case)
 
 
-def _file(target: str, path: Path, arguments: Sequence[str]) -> Reproducer:
-    import tomli
+def wanted(test: Reproducer) -> Wanted:
+    """What the test itself asks to be installed."""
+    if test.kind == "notebook":
+        return installs.wanted(test.installs, test.start)
+    uv = _header(test.source).get("tool", {}).get("uv", {})
+    try:
+        found = Wanted().declare(test.requirements, uv, test.file.parent if test.file else Path())
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
+        raise BugbookError(f"the header of {test.name} is not valid: {error!r}") from None
+    found.constraints += Wanted().read(uv.get("constraint-dependencies", [])).requirements
+    for key in sorted(uv.keys() - HEADER_KEYS_USED):
+        found.notes.append(f"{key} in the header of {test.name} is not applied.")
+    return found
 
+
+def _header(source: str) -> Table:
+    if not (found := SCRIPT_HEADER.search(source)):
+        return {}
+    header = from_toml(re.sub(r"(?m)^# ?", "", found[1]))
+    if not isinstance(header.get("dependencies", []), list):
+        raise ValueError("dependencies must be a list")
+    SpecifierSet(str(header.get("requires-python", "")))
+    return header
+
+
+def _file(target: str, path: Path, arguments: Sequence[str]) -> Reproducer:
     try:
         source = decode_source(path.read_bytes())
-        header = SCRIPT_HEADER.search(source)
-        declared = tomli.loads(re.sub(r"(?m)^# ?", "", header[1]) if header else "")
-    except (SyntaxError, ValueError) as error:
+        declared = _header(source)
+    except (OSError, SyntaxError, ValueError) as error:
         raise BugbookError(f"{target} cannot be read: {error}") from None
     shell = re.match(r"#!.*\b(\w*sh)\b", source)
     if shell or path.suffix in (".sh", ".bash"):
@@ -123,7 +150,7 @@ def _file(target: str, path: Path, arguments: Sequence[str]) -> Reproducer:
     else:
         request = Request(source, script=str(path.resolve()), arguments=tuple(arguments))
         command = ("python", target, *arguments)
-        test = Reproducer(target, "script", (Step(request),), Path.cwd(), command=command)
+        test = Reproducer(target, "script", (Part(request),), Path.cwd(), command=command)
     return replace(
         test,
         file=path.resolve(),
@@ -136,12 +163,12 @@ def _file(target: str, path: Path, arguments: Sequence[str]) -> Reproducer:
 
 def _command(name: str, words: Sequence[str], by_hand: Sequence[str]) -> Reproducer:
     request = Request(BECOME, script=str(PYTEST.with_name("command")), arguments=tuple(words))
-    return Reproducer(name, "command", (Step(request),), Path.cwd(), command=tuple(by_hand))
+    return Reproducer(name, "command", (Part(request),), Path.cwd(), command=tuple(by_hand))
 
 
 def _pytest(target: str, path: Path, arguments: Sequence[str]) -> Reproducer:
     words = (target, *arguments)
-    step = Step(Request(PYTEST.read_text("utf-8"), script=str(PYTEST), arguments=words))
+    step = Part(Request(PYTEST.read_text("utf-8"), script=str(PYTEST), arguments=words))
     command = ("python", "-m", "pytest", *words)
     return Reproducer(
         target,
@@ -181,14 +208,15 @@ def _is_for_pytest(source: str) -> bool:
 
 def _notebook(target: str, path: Path) -> Reproducer:
     """Cell by cell, in its own folder. What it would install becomes its requirements."""
-    steps = [Step(Request("import sys; sys.path.insert(0, sys.path.pop()); del sys"), True)]
-    requirements: list[str] = []
+    steps = [Part(Request("import sys; sys.path.insert(0, sys.path.pop()); del sys"), True)]
+    commands: list[str] = []
     for cell in ipynb.load(path)["cells"]:
         tags = cell["metadata"].get("tags", [])
         if cell["cell_type"] == "code" and "skip-execution" not in tags:
-            requirements += _installed_by(cell["source"], path.parent)
-            request = Request(INSTALL.sub(r"\1pass", cell["source"]), ipython=True)
-            steps.append(Step(request, may_fail="raises-exception" in tags))
+            code, found = installs.taken_out(cell["source"])
+            commands += found
+            request = Request(code, ipython=True)
+            steps.append(Part(request, may_fail="raises-exception" in tags))
     return Reproducer(
         target,
         "notebook",
@@ -196,21 +224,6 @@ def _notebook(target: str, path: Path) -> Reproducer:
         path.resolve().parent,
         path.resolve(),
         ("papermill", "-k", "python3", target, "out.ipynb"),
-        requirements=tuple(requirements),
+        requirements=tuple(installs.named_in(commands)),
+        installs=tuple(commands),
     )
-
-
-def _installed_by(source: str, folder: Path) -> Iterator[str]:
-    for _, tool, verb, rest in INSTALL.findall(source):
-        # Up to a redirection or the next command.
-        rest = re.split(r"\s(?:&&|\|\|?|;|&?\d?>)", rest.replace("\\\n", " "))[0]
-        words = iter(
-            shlex.split(rest, comments=True) if verb == "install" and "pip" in tool else []
-        )
-        for word in words:
-            if word in ("-r", "--requirement"):
-                yield f"-r {folder / next(words, '')}"
-            elif PIP_OPTION_WITH_VALUE.fullmatch(word):
-                next(words, "")
-            elif not word.startswith("-"):
-                yield str(folder.resolve() / word) if word.startswith(".") else word

@@ -1,59 +1,106 @@
 """Turn requirements into recipes: choose a Python and a date, and pin every package."""
 
+import copy
 import functools
 import re
 import threading
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime, timedelta
+from itertools import chain, filterfalse, islice
 from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.version import Version
 
 from bugbook.envs import installer, pythons
-from bugbook.envs.index import Index, Release, allows, uploaded
+from bugbook.envs.index import Release, allows, uploaded
 from bugbook.envs.pins import name_of, version_of
+from bugbook.envs.pythons import MINORS
+from bugbook.envs.requirements import Wanted
 from bugbook.system.errors import BugbookError, Uninstallable
+from bugbook.trials.origins import Origins
 from bugbook.trials.recipes import Recipe, full_version
 
-PYTHONS = [f"3.{minor}" for minor in range(7, 17)]
 PYTHONS_TRIED = 3
 USUAL_PYTHON = "3.11"
+# A +local version that only says which hardware the public release was built for.
+HARDWARE_BUILD = re.compile(r"\+(pt\d+)?(cpu|cu\d|cuda|rocm|xpu)[\w.]*")
+
+_parsed = functools.cache(Requirement)
 
 
 class Resolver:
+    """`wanted` has the indexes, constraints and options that apply to every recipe."""
+
     def __init__(
-        self, preferred: str = USUAL_PYTHON, requires_python: str = "", source: bool = False
+        self,
+        preferred: str = USUAL_PYTHON,
+        requires_python: str = "",
+        source: bool = False,
+        wanted: Wanted | None = None,
     ) -> None:
-        self._preferred, self._requires_python, self._source = preferred, requires_python, source
-        self._index = functools.cache(Index)
-        self._releases = functools.cache(lambda name: self._index().releases(name))
+        self._preferred, self._requires_python, self.source = preferred, requires_python, source
+        self._wanted = wanted or Wanted()
+        self._origins = Origins(self._wanted)
+        self._own_constraints: list[str] = []
+        self._undated: set[str] = set()
         self._is_installed = functools.cache(pythons.installed)
         self._interpreters: dict[str, Path | Uninstallable] = {}
-        self._fetching: dict[str, threading.Lock] = defaultdict(threading.Lock)
         self._lock = threading.Lock()
 
+    def for_side(self, side: Wanted, tracked: bool) -> "Resolver":
+        """One that also follows OLD or NEW, and knows nothing of the other."""
+        other = copy.copy(self)
+        other._wanted = copy.deepcopy(self._wanted)
+        other._wanted.update(replace(side, constraints=[]))
+        other._wanted.notes, other._own_constraints = self._wanted.notes, side.constraints
+        other._origins = Origins(other._wanted, self._origins, tracked)
+        return other
+
+    def remember(self, recipe: Recipe, side: Wanted) -> Recipe:
+        """From now on, take each package of OLD or NEW from where that side has it."""
+        self._origins.remember(recipe, side)
+        self._wanted.absent += [name for name in side.absent if name not in recipe.lines]
+        return recipe
+
+    def note(self, text: str) -> None:
+        if text not in self._wanted.notes:
+            self._wanted.notes.append(text)
+
     def releases(self, name: str) -> list[Release]:
-        with self._lock:
-            self._index()
-            fetching = self._fetching[name]
-        with fetching:  # Or each thread would fetch the same page.
-            return self._releases(name)
+        """Oldest version first. A +local version is a release of its own."""
+        if not (found := self._origins.releases(name)):
+            raise BugbookError(f"unknown package {name!r}: the package index has no release of it")
+        return found
+
+    def release(self, pin: str) -> Release | None:
+        """The one that `name==version` names, or else the last +local build of that version."""
+        version, releases = Version(version_of(pin)), self._origins.releases(name_of(pin))
+        builds = (
+            r for r in releases[::-1] if r.version.local and Version(r.version.public) == version
+        )
+        return next((r for r in releases if r.version == version), None) or next(builds, None)
+
+    def available(self, requirements: Sequence[str]) -> list[str]:
+        """With the public release in place of a build for some hardware that no index has."""
+        found = []
+        for item in requirements:
+            if HARDWARE_BUILD.search(version_of(item)) and not self.release(item):
+                public = HARDWARE_BUILD.sub("", item, count=1).replace("===", "==")
+                self.note(
+                    f"No index has {name_of(item)} {version_of(item)}, so {version_of(public)} is "
+                    "used. To test that build, name its index with --extra-index-url."
+                )
+                item = public
+            found.append(item)
+        return found
 
     def pythons(self, day: datetime | None, requires: str = "", preferred: str = "") -> list[str]:
         """The minor versions that are allowed, with the likeliest to suit that day first."""
-
-        def rank(minor: str) -> tuple[bool, bool, int]:
-            number = int(minor[2:])
-            # Python 3.N comes out in October of 2011 + N, and most wheels follow by the spring.
-            too_new = datetime(2012 + number, 4, 1) > (day or datetime.now())
-            distance = abs(number - int((preferred or self._preferred)[2:]))
-            return not self._is_installed(minor), too_new, distance
-
-        allowed = [m for m in PYTHONS if allows(self._requires_python, m) and allows(requires, m)]
-        return sorted(allowed, key=rank)
+        ranked = self._by_age(day, requires, preferred)
+        return sorted(ranked, key=lambda minor: not self._is_installed(minor))
 
     def of_its_day(
         self, requirements: Sequence[str], python: str = "", dated: bool = True
@@ -80,22 +127,37 @@ class Resolver:
         source: bool = False,
     ) -> Recipe:
         as_of = f"{day:%Y-%m-%dT%H:%M:%SZ}" if day else ""
-        options = [*options, f"--exclude-newer={as_of}"] if day else options
-        source = source or self._source or any(" @ " in item for item in requirements)
-        options = options if source else [*options, "--only-binary=:all:"]
-        pinned = installer.resolve(
+        builds = tuple(option for option in self._wanted.options if "-binary=" in option)
+        source = source or self.source or any(o.startswith("--no-binary") for o in builds)
+        source = source or any(" @ " in x and ".whl" not in x for x in requirements)
+        constraints = [*self._constraints(requirements), *self._own_constraints]
+        flags = ["--python", str(interpreter), *dict.fromkeys(self._wanted.options), *options]
+        flags += [] if source else ["--only-binary=:all:"]
+        if day:  # A version that a constraint asks for may be younger than the day.
+            young = {name_of(item) for item in constraints if re.match(r"[^;]*(==|~=|>)", item)}
+            flags += [f"--exclude-newer={as_of}"]
+            flags += [f"--exclude-newer-package={name}=false" for name in young]
+        pins, origins = self._origins.resolve(
             requirements,
-            "--python",
-            interpreter,
-            *options,
-            prefer="\n".join(prefer),
-            overrides=overrides,
+            flags,
+            prefer,
+            overrides,
+            constraints=constraints,
+            excludes=sorted({*self._wanted.absent} - {*map(name_of, requirements)}),
+            undated=self._undated,
         )
-        recipe = Recipe(interpreter, tuple(sorted(pinned.splitlines())), (), source, as_of)
-        for item in requirements:
-            wanted, got = version_of(item), recipe.versions.get(name_of(item))
-            if wanted and got and ";" not in item and Version(got).public != Version(wanted).public:
-                raise BugbookError(f"uv's settings here replace {item} with {got}")
+        recipe = Recipe(
+            interpreter, pins, (), source, as_of, origins, self._origins.indexes, builds
+        )
+        for name in self._undated.intersection(recipe.lines) if day else ():
+            self.note(f"The index of {name} gives no upload dates, so no date limits its version.")
+        first = requirements[0] if requirements and not overrides else ""
+        # ==2.0 selects 2.0+build, but the package under search is wanted release by release.
+        is_build = "+" in recipe.versions.get(name_of(first), "")
+        plain = is_build and re.fullmatch(r"[^=+]+==[^=+*,]+", first) and self.release(first)
+        if plain and not plain.version.local:
+            exact = [f"{first.partition('==')[0]}==={plain.version}", *requirements[1:]]
+            return self.resolve(exact, interpreter, day, prefer, options, overrides, source)
         return recipe
 
     def interpreter(self, minor: str) -> Path:
@@ -112,11 +174,31 @@ class Resolver:
 
     def newest_python(self, requirements: Sequence[str]) -> str:
         """The newest installed one that has the wheels, if any."""
-        suited = [minor for minor, _ in self._suited(requirements, PYTHONS)]
+        suited = [minor for minor, _ in self._suited(requirements, MINORS)]
         return next(filter(self._is_installed, reversed(suited)), "")
 
+    def _constraints(self, requirements: Sequence[str]) -> Iterator[str]:
+        """The shared ones, except any that would hide a release which is asked for exactly."""
+        pinned = {name_of(item): version_of(item) for item in requirements}
+        for item in self._wanted.constraints:
+            version = pinned.get(name_of(item))
+            if not version or Requirement(item).specifier.contains(version, prereleases=True):
+                yield item
+            else:
+                self.note(f"The constraint {item} is not applied where another release is tested.")
+
+    def _by_age(self, day: datetime | None, requires: str = "", preferred: str = "") -> list[str]:
+        def rank(minor: str) -> tuple[bool, int]:
+            number = int(minor[2:])
+            # Python 3.N comes out in October of 2011 + N, and most wheels follow by the spring.
+            too_new = datetime(2012 + number, 4, 1) > (day or datetime.now())
+            return too_new, abs(number - int((preferred or self._preferred)[2:]))
+
+        allowed = [m for m in MINORS if allows(self._requires_python, m) and allows(requires, m)]
+        return sorted(allowed, key=rank)
+
     def _find(self, minor: str) -> Path:
-        usual = pythons.find(minor)
+        usual = self._wanted.interpreter or self._is_installed(minor) or pythons.find(minor)
         if allows(self._requires_python, full_version(usual)):
             return usual
         request = f"=={minor}.*,{self._requires_python}"
@@ -132,39 +214,45 @@ class Resolver:
         )
 
     def _suited(
-        self, requirements: Sequence[str], minors: Sequence[str]
+        self, requirements: Sequence[str], minors: Iterable[str]
     ) -> Iterator[tuple[str, datetime | None]]:
         """Pythons that have the wheels, each with the day to resolve as of."""
         for minor in minors:
             firsts = [self._first(item, minor) for item in _constraining(requirements)]
             if all(firsts) and allows(self._requires_python, minor):
-                days = [uploaded(r.usable(minor, self._source)) for r in firsts if r]
+                days = [uploaded(r.usable(minor, self.source)) for r in firsts if r]
                 # The latest of all the pins, and a day more: companions come out a little apart.
                 known = [day for day in days if day]
                 yield minor, max(known) + timedelta(1) if known and all(days) else None
 
     def _candidates(
         self, requirements: Sequence[str], only: str
-    ) -> list[tuple[str, datetime | None]]:
-        days = dict(self._suited(requirements, [only] if only else PYTHONS))
-        ranked = self.pythons(min(filter(None, days.values()), default=None))
-        return [(minor, days[minor]) for minor in ranked if minor in days][:PYTHONS_TRIED]
+    ) -> Iterator[tuple[str, datetime | None]]:
+        """One at a time, because the first nearly always works."""
+        firsts = [self._meeting(requirement)[:1] for requirement in _constraining(requirements)]
+        days = [release.uploaded for first in firsts for release in first if release.uploaded]
+        day = max(days) + timedelta(1) if days and len(days) == len(firsts) else None
+        ranked = [minor for minor in self._by_age(day) if only in ("", minor)]
+        minors = chain(filter(self._is_installed, ranked), filterfalse(self._is_installed, ranked))
+        return islice(self._suited(requirements, minors), PYTHONS_TRIED)
 
     def _first(self, requirement: Requirement, minor: str) -> Release | None:
         """The oldest release that meets the requirement on this Python."""
         for release in self._meeting(requirement):
-            if release.usable(minor, self._source):
+            if release.usable(minor, self.source):
                 return release
         return None
 
     @functools.cache  # noqa: B019 - A resolver lasts for one search.
     def _meeting(self, requirement: Requirement) -> list[Release]:
         releases = self.releases(name_of(requirement.name))
+        if version_of(pin := str(requirement)):
+            return list(filter(None, [self.release(pin)]))
         return [r for r in releases if requirement.specifier.contains(r.version, prereleases=True)]
 
     def _no_wheel(self, requirements: Sequence[str], python: str) -> str:
-        hint = "" if self._source else "; --allow-source builds it"
-        minors = [m for m in ([python] if python else PYTHONS) if allows(self._requires_python, m)]
+        hint = "" if self.source else "; --allow-source builds it"
+        minors = [m for m in ([python] if python else MINORS) if allows(self._requires_python, m)]
         where = (
             f"Python {python or self._requires_python} on "
             if python or self._requires_python
@@ -180,6 +268,6 @@ class Resolver:
 
 def _constraining(requirements: Sequence[str]) -> Iterator[Requirement]:
     """Those that ask for particular versions, and so bear on the Python and the date."""
-    for requirement in map(Requirement, requirements):
+    for requirement in map(_parsed, requirements):
         if requirement.specifier and not requirement.marker:
             yield requirement

@@ -1,0 +1,66 @@
+"""The install commands in a notebook. They are not run: they become the test's requirements."""
+
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from bugbook.envs.requirements import Wanted, parse, words_of
+from bugbook.system.secrets import redact
+
+SHELL_LINE = r"(?m)^([ \t]*)({})((?:.*\\\n)*.*)"
+# One command of a shell line. It ends at an operator, a redirection or a comment outside quotes.
+INSTALL = re.compile(
+    r"(?:^|(?<=[;&|]))\s*(?:\S*python\S* -m |\{sys.executable\} -m |uv )?"
+    r"((?:pip[\d.]*|conda|mamba)(?: +-\S+)* +(?:un)?install\b"
+    r"""(?:'[^']*'|"[^"]*"|(?!\s(?:\d?>|#))[^;&|])*)"""
+)
+OUTPUT = re.compile(r"\s*(#.*|(\d|&)?>>?\s*&?\S+|\|\s*(tail|head|grep|tee)\b[^;&|]*)")
+
+
+def taken_out(cell: str) -> tuple[str, list[str]]:
+    """The cell without its install commands, and those commands."""
+    commands = []
+    in_shell = bool(re.match(r"%%(bash|sh|shell)\b", cell))
+
+    def without(line: re.Match[str]) -> str:
+        text = line[3].replace("\\\n", " ")
+        if not (found := INSTALL.findall(text)):
+            return line[0]
+        commands.extend(found)
+        if not in_shell and not OUTPUT.sub("", INSTALL.sub("", text)).strip("&|; "):
+            return f"{line[1]}pass"
+        return line[1] + "!" * (not in_shell) + INSTALL.sub(" true ", text)
+
+    # In a cell of one line, IPython takes `pip install` for a magic even without the %.
+    marks = "[%!]?" if in_shell or "\n" not in cell.strip() else "[%!]"
+    return re.sub(SHELL_LINE.format(marks), without, cell), commands
+
+
+def named_in(commands: Sequence[str]) -> Iterator[str]:
+    """The requirements that the commands name directly."""
+    for command in commands:
+        yield from (value for option, value in _arguments(command) or () if not option)
+
+
+def wanted(commands: Sequence[str], folder: Path) -> Wanted:
+    found = Wanted()
+    for command in commands:
+        if (arguments := _arguments(command)) is None:
+            found.notes.append(f"The notebook's `{redact(command.strip())}` is not run.")
+            continue
+        lines = [shlex.join(filter(None, pair)) if pair[0] else pair[1] for pair in arguments]
+        one = Wanted().read(lines, folder)
+        # A command's index is for its own packages. The others still come from the default one.
+        one.indexes = one.indexes.as_extras()
+        found.update(one)
+    return found
+
+
+def _arguments(command: str) -> list[tuple[str, str]] | None:
+    """Those of `pip install`. None for any other command."""
+    tool, *words = words_of(command)
+    if not tool.startswith("pip") or "install" not in words:
+        return None
+    words.remove("install")
+    return parse(words)
