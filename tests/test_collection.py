@@ -13,7 +13,7 @@ import pytest
 from support import NOTEBOOKS, ROOT, answer, bugbook, printed, venv
 
 from bugbook.cases import catalog
-from bugbook.diagnose import sweep as sweeps
+from bugbook.diagnose import timelines as sweeps
 from bugbook.envs import installer
 from bugbook.envs.plans import Plan, download
 from bugbook.notebook import cells

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from bugbook.diagnose.blame import blame
     from bugbook.diagnose.check import check
     from bugbook.diagnose.explain import explain
-    from bugbook.diagnose.sweep import timeline
+    from bugbook.diagnose.timelines import timeline
     from bugbook.notebook.records import remark
     from bugbook.notebook.session import environment
     from bugbook.system.errors import Unsupported
@@ -40,7 +40,7 @@ _HOMES = {
     "explain": ".diagnose.explain",
     "new": ".publish.scaffold",
     "remark": ".notebook.records",
-    "timeline": ".diagnose.sweep",
+    "timeline": ".diagnose.timelines",
 }
 
 

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import subprocess
 from pathlib import Path
@@ -166,5 +167,5 @@ def test_where_halving_is_given_up_only_a_small_graft_stands(releases, monkeypat
     code = "def a(): return {0}\ndef b(): return {0}\ndef half(n): return n / min(a(), b())\n"
     releases(code.format(1), code.format(2))
     # Reverting either one would bring the bug back, so no change is tried alone.
-    monkeypatch.setattr(grafting.Grafting, "_grown", lambda *_: [])
+    monkeypatch.setattr(grafting.Grafting, "_grown", lambda *_: asyncio.sleep(0, []))
     assert api.explain("repro.py", "lib==1.0", "lib==2.0", jobs=1).status == status

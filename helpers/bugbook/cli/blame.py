@@ -15,10 +15,10 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
-    from bugbook.diagnose.blame import between
+    from bugbook.diagnose.blame import search
     from bugbook.trials import reproducers
 
     test = reproducers.read(args.target, args.run, args.arguments)
-    report = between(args.old, args.new, test, trials.settings(args), shared.progress)
+    report = search(args.old, args.new, test, trials.options(args), shared.progress)
     shared.show(args, report.as_json(), report.text())
     return int(report.status != "found")

@@ -22,6 +22,6 @@ def main(args: Namespace) -> int:
     words = list(filter(None, [args.target, *args.pins]))
     target = None if args.run and len(words) < 3 else next(iter(words), None)
     test = reproducers.read(target, args.run, args.arguments)
-    found = search(test, words[bool(target) :], trials.settings(args), shared.progress, args.patch)
+    found = search(test, words[bool(target) :], trials.options(args), shared.progress, args.patch)
     shared.show(args, found.as_json(), found.text())
     return 0

@@ -29,14 +29,14 @@ def main(args: Namespace) -> int:
     from bugbook.publish import scaffold
     from bugbook.trials import reproducers
 
-    if args.run or args.share or args.allow_source:
+    if args.run or args.share or args.source:
         raise BugbookError(
             "a case must run anywhere, so it cannot use --run, --share or --allow-source"
         )
     test = reproducers.read(args.target, None, args.arguments) if args.target else None
     span = Span(args.since, args.until, good=args.good)
-    settings = trials.settings(args)
-    path = scaffold.write(args.id, args.out, test, args.pin, span, settings, shared.progress)
+    options = trials.options(args)
+    path = scaffold.write(args.id, args.out, test, args.pin, span, options, shared.progress)
     if test:
         done, verbs = "which runs. Write the parts marked To write", ["run --store", "check"]
     else:

@@ -1,12 +1,10 @@
 """The arguments of the commands that run a test many times."""
 
 from argparse import SUPPRESS, ArgumentParser, Namespace
-from typing import TYPE_CHECKING
+from dataclasses import fields
 
 from bugbook.cli import shared
-
-if TYPE_CHECKING:
-    from bugbook.trials.engine import Settings
+from bugbook.trials.options import Options
 
 REPRO = "a script, a notebook, a pytest file or id, or a case; its own arguments go last, after --"
 
@@ -18,8 +16,13 @@ def arguments(parser: ArgumentParser, portable: bool = False) -> None:
         return SUPPRESS if portable else summary
 
     parser.add_argument("--run", metavar="COMMAND", help=local("a command line to use as the test"))
-    shared.requirements(
-        parser, "another package, `-r FILE` or a project's folder; {v} is the release under test"
+    parser.add_argument(
+        "--with",
+        dest="companions",
+        action="append",
+        default=[],
+        metavar="REQ",
+        help="another package, `-r FILE` or a project's folder; {v} is the release under test",
     )
     parser.add_argument("--python", metavar="X.Y", help="use only this version of Python")
     parser.add_argument("--match", metavar="REGEX", help="the error or warning that is the bug")
@@ -31,20 +34,12 @@ def arguments(parser: ArgumentParser, portable: bool = False) -> None:
         metavar="PATH",
         help=local("let the test read and write this real file or folder, in place of a copy"),
     )
-    shared.flag(parser, "--allow-source", local("build releases that have no wheel"))
+    building = local("build releases that have no wheel")
+    parser.add_argument("--allow-source", dest="source", action="store_true", help=building)
+    parser.add_argument("--device", default="auto", metavar="D", help="auto, cpu, cuda or tpu")
     shared.jobs(parser)
     shared.json(parser)
 
 
-def settings(args: Namespace) -> "Settings":
-    from bugbook.trials.engine import Settings
-
-    return Settings(
-        args.requirements,
-        args.python,
-        args.match,
-        args.timeout,
-        args.allow_source,
-        args.share,
-        args.jobs,
-    )
+def options(args: Namespace) -> Options:
+    return Options(**{option.name: getattr(args, option.name) for option in fields(Options)})

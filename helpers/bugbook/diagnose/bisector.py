@@ -1,20 +1,21 @@
-"""Conduct a search: see the failure, walk both ways at once, and confirm what was found."""
+"""The search of `bisect`: see the failure, walk both ways at once, and confirm what was found."""
 
-from collections.abc import Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+import asyncio
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from bugbook.diagnose import causes, halving
+from bugbook.diagnose import causes, walk
 from bugbook.diagnose.releases import Releases, Span
 from bugbook.diagnose.reports.timeline import Report
 from bugbook.kernel.sameness import Likeness
-from bugbook.system.errors import BugbookError, Uninstallable
+from bugbook.system.errors import BugbookError, NotTheBug, Uninstallable
 from bugbook.system.text import counted, one_line
 from bugbook.trials.engine import Engine
-from bugbook.trials.evidence import Evidence
-from bugbook.trials.judge import Verdict
+from bugbook.trials.evidence import FAILURES, Evidence
 from bugbook.trials.recipes import Recipe
-from bugbook.trials.verdicts import BAD, GOOD, SKIP
+from bugbook.trials.verdicts import BAD, GOOD, SKIP, Verdict
+
+BACK, FORWARD = -1, 1
 
 
 class Bisector:
@@ -25,138 +26,158 @@ class Bisector:
         self._good = releases.spelled(span.good) if span.good else None
         self.recipes: dict[str, Recipe] = {}
         self._verdicts: dict[str, Verdict] = {}
-        self._causes: dict[int, causes.Cause] = {}  # Going back (-1) and forward (1).
+        self._causes: dict[int, causes.Cause] = {}  # Going BACK and FORWARD.
         self._other_branches: list[str] = []
         self._notes: list[str] = []
-
-    def run(self) -> Report:
         at = self._versions.index(self._named)
-        sides = {-1: self._versions[at::-1], 1: self._versions[at:]}
-        # What is certain to be needed starts now, though none of it can be judged yet.
-        for version in filter(None, (self._named, self._good, *sides[1][1:2], *sides[-1][1:2])):
-            self._releases.start(version)
-        if not self._see_the_bug():
+        self._sides = {FORWARD: self._versions[at:], BACK: self._versions[at::-1]}
+        self._active = {step for step, side in self._sides.items() if len(side) > 1}
+        self._seeking = set(self._active)  # The sides that may yet bring failures of their own.
+
+    async def run(self) -> Report:
+        # The first round begins now, though none of it can be judged until the bug is seen.
+        self._releases.recipe(self._named)
+        places, first = self._engine.jobs - 1, {}
+        for step, side in self._sides.items():
+            share = -(-places // len(self._active)) if step == FORWARD and self._active else places
+            first[step] = self._first_round(side, share)
+            places -= len(first[step]) - 1
+        if not await self._see_the_bug():
             return self._report("passes")
-        if self._good and (verdict := self._probe(self._good, confirm=True)) != GOOD:
+        if self._good and (verdict := await self._probe(self._good)) != GOOD:
             detail = self._verdicts[self._good].detail
             raise BugbookError(f"--good {self._good} is {verdict}, not good: {detail}")
-        for version in self._versions if self._span.every else ():
-            self._releases.start(version)
-        threads = ThreadPoolExecutor(2)
-        try:
-            tasks = [threads.submit(self._search, step, side) for step, side in sides.items()]
-            for task in wait(tasks, return_when=FIRST_EXCEPTION).done:
-                task.result()
-        finally:
-            threads.shutdown(wait=False)  # They end when the engine does.
-        # What one side learned of how often the bug shows bears on the other's boundary.
-        for step, side in sides.items() if self.evidence.counts[1] else ():
-            self._search(step, side)
+        # What one side learns of how often the bug shows bears on the other's boundary.
+        misses = -1
+        while misses != (misses := self.evidence.counts[1]):
+            await asyncio.gather(*(self._search(step, first[step]) for step in self._sides))
+            if self._causes:
+                await self.evidence.repeat_failures()
         return self._report(self._status())
 
-    def _see_the_bug(self) -> bool:
+    def _first_round(self, side: Sequence[str], places: int) -> list[int]:
+        points = [
+            at for at, version in enumerate(side) if self._span.every or version == self._good
+        ]
+        points = points or self._next_probes(side, {0: BAD}, max(places, 0))
+        for at in points[: max(places, 0)]:
+            self._releases.recipe(side[at])
+        for version in side[1:2]:
+            self._releases.resolve(version)
+        return sorted({0, *points})
+
+    async def _see_the_bug(self) -> bool:
         """On the named release: as it was in its day, again and again, or as it is today."""
-        releases, test = self._releases, self._engine.test
+        releases, engine = self._releases, self._engine
         label = f"{releases.package} {self._named}"
-        try:
-            then = releases.recipe(self._named)
-            good = releases.recipe(self._good) if self._good else None
-        except Uninstallable as error:
-            raise BugbookError(f"{label} cannot be tested: {error}") from None
-        if shadow := self._engine.run(then).shadowed.get(releases.package):
-            self._engine.forget()
-            raise BugbookError(f"{shadow} would be imported in place of every release; move it")
-        self.recipes[self._named] = then
-        if self.evidence.learn(then, label, good, patient=not test.case):
+        then = self.recipes[self._named] = await releases.required(self._named)
+        good = await releases.required(self._good) if self._good else None
+        if await self.evidence.learn(then, label, good, patient=not engine.test.case):
             return True
-        runs = self.evidence.runs(then)
-        tried = [f"in {counted(runs, 'run')} with the dependencies of its day"]
-        releases.dated = False
-        newest = self._engine.resolver.newest_python(releases.in_step(self._named))
-        for releases.python in (
-            dict.fromkeys([then.minor, newest or then.minor]) if not test.case else ()
-        ):
-            with suppress(BugbookError):  # Such as a release that cannot be installed so.
-                today = releases.recipe(self._named)
-                if today != then and self.evidence.learn(today, label, patient=False):
+        tried = [f"in {counted(self.evidence.runs(then), 'run')} with the dependencies of its day"]
+        newest = await engine.call(engine.resolver.newest_python, releases.in_step(self._named))
+        for python in () if engine.test.case else dict.fromkeys([then.minor, newest or then.minor]):
+            releases.dated, releases.python = False, python
+            with suppress(Uninstallable, NotTheBug):
+                today = await releases.recipe(self._named)
+                if today != then and await self.evidence.learn(today, label, patient=False):
                     self.recipes[self._named] = today
-                    self._notes.append(causes.of_today(self.evidence, label, then, today))
+                    self._notes.append(await causes.of_today(self.evidence, label, then, today))
                     return True
-                tried.append(f"with today's on Python {releases.python}")
+                tried.append(f"with today's on Python {python}")
         self._notes.append(f"The test passes on {label}, {', and '.join(tried)}.")
         self._verdicts[self._named] = Verdict(GOOD, "passes")
         return False
 
-    def _search(self, step: int, side: Sequence[str]) -> None:
-        bad, good = self._walk(side)
-        if good and not self.evidence.doubts:
-            pair = self.recipes[good], self.recipes[bad]
-            self._causes[step] = causes.between(self.evidence, self._releases.package, *pair)
-            if step == 1:
-                self._later_branches(good)
+    async def _search(self, step: int, first: Sequence[int]) -> None:
+        good = await self._boundary(self._sides[step], first, step)
+        if good and step == FORWARD and not self.evidence.doubts:
+            await self._later_branches(good)
+        self._active.discard(step)
 
-    def _walk(self, side: Sequence[str]) -> tuple[str, str | None]:
-        """From a bad release to the last that is, and the good one after that, if any."""
-        known = [v for v in side if self._span.every or v in (side[0], self._good)]
-        seen = {side.index(version): self._probe(version) for version in known}
-        stops = [side.index(tip) for tip in self._releases.tips(self._versions) if tip in side]
+    async def _boundary(
+        self, side: Sequence[str], first: Sequence[int], step: int = 0
+    ) -> str | None:
+        """From a bad release to the first good one, if any. With `step`, also find its cause."""
+
+        async def probe(points: Sequence[int]) -> list[str]:
+            return await asyncio.gather(*(self._probe(side[at]) for at in points))
+
         while True:
-            while (distance := halving.next_probe(seen, len(side) - 1, stops)) is not None:
-                self._releases.start(side[distance])
-                guesses = (seen | {distance: outcome} for outcome in (BAD, GOOD))
-                ahead = (halving.next_probe(guess, len(side) - 1, stops) for guess in guesses)
-                if len(seen) > 1 or not self.evidence.is_quick:
-                    self._get_ready([side[at] for at in ahead if at])
-                seen[distance] = self._probe(side[distance])
-            bad, good = halving.boundary(seen)
-            if good is None:
-                return side[bad], None
-            seen[good] = self._probe(side[good], confirm=True)
-            if seen[good] == GOOD:
-                return side[bad], side[good]
+            at, beyond = await walk.walk(first, probe, lambda seen: self._propose(side, seen))
+            if beyond is None:
+                self._causes.pop(step, None)
+                self._stop_seeking(step)
+                return None
+            bad, good = side[at], side[beyond]
+            tasks = [self.evidence.repeat_passes(self.recipes[good])]
+            await asyncio.gather(*tasks, *([self._find_cause(step, bad, good)] if step else []))
+            if await self._probe(good) == GOOD:
+                return good
+            first = [at for at, version in enumerate(side) if version in self._verdicts]
 
-    def _get_ready(self, versions: Sequence[str]) -> None:
-        """One of these is needed next. A worker with nothing to do may as well try the first."""
-        for version in versions:
-            self._releases.prepare(version)
-        if versions and self._engine.has_idle_worker and self._releases.is_small(versions[0]):
-            self._releases.start(versions[0])
+    async def _find_cause(self, step: int, bad: str, good: str) -> None:
+        if step in self._seeking:
+            answer = (
+                f"began in {bad}, and {good} is good" if step == BACK else f"is fixed in {good}"
+            )
+            self._engine.say(f"Likely, but unconfirmed: the bug {answer}")
+        pair = self.recipes[good], self.recipes[bad]
+        self._causes[step] = await causes.between(self.evidence, self._releases.package, *pair)
+        self._stop_seeking(step)
 
-    def _later_branches(self, fixed: str) -> None:
+    def _stop_seeking(self, step: int) -> None:
+        self._seeking.discard(step)
+        if self._causes and not self._seeking:
+            self.evidence.fill(FAILURES)
+
+    def _propose(self, side: Sequence[str], seen: Mapping[int, str]) -> list[int]:
+        """A side's next round, with repeats in its spare places."""
+        places = max(1, self._engine.jobs // max(1, len(self._active)))
+        points, good = self._next_probes(side, seen, places), walk.boundary(seen)[1]
+        if points:
+            self.evidence.fill(places - len(points), *([self.recipes[side[good]]] if good else []))
+        return points
+
+    def _next_probes(self, side: Sequence[str], seen: Mapping[int, str], count: int) -> list[int]:
+        stops = [side.index(tip) for tip in self._releases.tips(self._versions) if tip in side]
+        if self._releases.are_large and GOOD not in seen.values():
+            count = min(count, 1)
+        return walk.next_probes(seen, len(side) - 1, count, stops)
+
+    async def _later_branches(self, fixed: str) -> None:
         """A fix may be a backport. Higher versions that came out before it can still be bad."""
-        later = self._versions[self._versions.index(fixed) + 1 :]
+        later, self._other_branches = self._versions[self._versions.index(fixed) + 1 :], []
         while suspect := next((v for v in later if self._releases.came_before(v, fixed)), None):
             later = later[later.index(suspect) :]
-            if self._probe(suspect) == BAD:
+            if await self._probe(suspect) == BAD:
                 self._other_branches.append(suspect)
-                good = self._walk(later)[1]
+                good = await self._boundary(later, range(len(later) if self._span.every else 1))
                 later = later[later.index(good) :] if good else []
             # The rest of a branch that begins well, or has had its fix, is taken to be well.
             branch = later[0].split(".")[:2] if later else []
             later = [version for version in later if version.split(".")[:2] != branch]
 
-    def _probe(self, version: str, confirm: bool = False) -> str:
-        before = self._verdicts.get(version)
+    async def _probe(self, version: str) -> str:
         try:
             if version not in self.recipes:
-                self.recipes[version] = self._decisive(version)
-            judge = self.evidence.confirm if confirm else self.evidence.verdict
-            verdict = judge(self.recipes[version])
+                self.recipes[version] = await self._decisive(version)
+            verdict = await self.evidence.verdict(self.recipes[version])
         except Uninstallable as error:
             verdict = Verdict(SKIP, one_line(f"will not install: {error}"))
+        before, self._verdicts[version] = self._verdicts.get(version), verdict
         if not before or before.outcome != verdict.outcome:
             said = one_line(verdict.detail, 110)
             self._engine.say(f"{self._releases.package} {version}: {verdict.outcome}  {said}")
-        self._verdicts[version] = verdict
         return verdict.outcome
 
-    def _decisive(self, version: str) -> Recipe:
+    async def _decisive(self, version: str) -> Recipe:
         """A pass on another Python than the named release's may be that Python's doing."""
-        recipe, usual = self._releases.recipe(version), self.recipes[self._named].minor
-        if recipe.minor != usual and self.evidence.verdict(recipe).outcome == GOOD:
+        recipe, usual = await self._releases.recipe(version), self.recipes[self._named].minor
+        if recipe.minor != usual and (await self.evidence.verdict(recipe)).outcome == GOOD:
             with suppress(Uninstallable):
-                alike = self._releases.recipe(version, usual)
-                if self.evidence.verdict(alike).outcome != SKIP:
+                alike = await self._releases.recipe(version, usual)
+                if (await self.evidence.verdict(alike)).outcome != SKIP:
                     return alike
         return recipe
 
@@ -164,7 +185,8 @@ class Bisector:
         if self.evidence.doubts:
             return "flaky"
         passed = any(verdict.outcome == GOOD for verdict in self._verdicts.values())
-        suspect = self.evidence.judge.may_be_the_set_up or self._engine.inventory.too_large
+        files = self._engine.inventory
+        suspect = self.evidence.judge.may_be_the_set_up or any(map(files.holds, files.left_out))
         return "unsure" if suspect and not passed and self._releases.dated else "found"
 
     def _report(self, status: str) -> Report:
@@ -181,13 +203,14 @@ class Bisector:
                     "as_of": day,
                 }
             )
-        began, ended = (self._causes.get(step, causes.Cause(None, "")) for step in (-1, 1))
+        began, ended = (self._causes.get(step, causes.Cause(None, "")) for step in (BACK, FORWARD))
         notes = [
             *self.evidence.doubts[:1],
             began.note,
             ended.note,
             *self._notes,
             *self._caveats(status),
+            *self._engine.notes,
         ]
         return Report(
             self._releases.package,
@@ -215,34 +238,22 @@ class Bisector:
                 "chance of being luck."
             )
         known = self._verdicts[self._named].detail
-        for likeness, advice in [
-            (
-                Likeness.REWORDED,
-                "counts as the same failure, as it is raised at the same place. If it is not",
+        advice = {
+            Likeness.REWORDED: (
+                "counts as the same failure, as it is raised at the same place. If it is not"
             ),
-            (Likeness.DOUBTFUL, "may be the same failure in other words. If it is"),
-        ]:
-            if version := next(
-                (
-                    v
-                    for v in self._versions
-                    if v in self._verdicts and self._verdicts[v].likeness == likeness
-                ),
-                None,
-            ):
-                other = self._verdicts[version].detail.removeprefix("other failure: ")
+            Likeness.DOUBTFUL: "may be the same failure in other words. If it is",
+        }
+        judged = [(v, self._verdicts[v]) for v in self._versions if v in self._verdicts]
+        for likeness, words in advice.items():
+            for version, verdict in [pair for pair in judged if pair[1].likeness == likeness][:1]:
+                other = verdict.detail.removeprefix("other failure: ")
                 notes.append(
-                    f'{self._named} gives "{known}". {version} gives "{other}", which {advice}, '
+                    f'{self._named} gives "{known}". {version} gives "{other}", which {words}, '
                     "say which words make the bug with --match."
                 )
         if self._releases.dated and not self.recipes[self._named].as_of:
             notes.append("The index gives no upload dates, so dependencies are today's.")
         if self._engine.seeking_a_hang and status == "unsure":
             notes.append("No release finished. If the test is only slow, raise --timeout.")
-        if left_out := self._engine.inventory.too_large:
-            more = f" and {len(left_out) - 3} more" * (len(left_out) > 3)
-            notes.append(
-                f"Too large for the test's private copy: {', '.join(left_out[:3])}{more}. "
-                "If it needs them, use --share."
-            )
         return notes

@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from bugbook.diagnose import wording
+from bugbook.diagnose.blamer import Blamer
 from bugbook.diagnose.reports.culprits import Blame
-from bugbook.diagnose.upgrade import search
 from bugbook.system.secrets import redact
-from bugbook.trials import ends, reproducers
-from bugbook.trials.engine import Engine, Settings
+from bugbook.trials import reproducers
+from bugbook.trials.engine import Engine
+from bugbook.trials.options import Options
 from bugbook.trials.reproducers import Reproducer
 
 
@@ -33,17 +34,14 @@ def blame(
     """
     with wording.errors_for_python():
         test = reproducers.read(str(target) if target else None, run, arguments)
-        settings = Settings(**options)
-        return between(str(old), str(new), test, settings, say)
+        return search(str(old), str(new), test, Options(**options), say)
 
 
-def between(
-    old: str, new: str, test: Reproducer, settings: Settings, say: Callable[[str], object]
+def search(
+    old: str, new: str, test: Reproducer, options: Options, say: Callable[[str], object]
 ) -> Blame:
-    with Engine(test, settings, say, (old, new)) as engine:
-        before, after = engine.inputs.sides
-        good = ends.recipe(engine.inputs, before)
-        engine.start(good)
-        report = search(engine, good, ends.recipe(engine.inputs, after, good), (old, new))
+    with Engine(test, options, say, (old, new)) as engine:
+        report = engine.conduct(Blamer(engine, old, new).run())
+    report.notes += engine.notes
     report.pins = list(map(redact, report.pins))
     return report

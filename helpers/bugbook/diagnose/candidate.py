@@ -57,7 +57,7 @@ def news(case: Case, version: str | None, status: str | None) -> str | None:
     """ "fixed" or "back", if the probe departs from how the case's timeline ends."""
     from packaging.version import Version
 
-    from bugbook.diagnose.sweep import recorded
+    from bugbook.diagnose.timelines import recorded
 
     names = [name for name, options in case.sweeps.items() if "symptom" not in options]
     report = recorded(names[0], case.path.parent) if names else None

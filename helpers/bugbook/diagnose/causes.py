@@ -15,10 +15,10 @@ class Cause(NamedTuple):
     note: str  # Empty where it is simply the package under search.
 
 
-def between(evidence: Evidence, package: str, good: Recipe, bad: Recipe) -> Cause:
+async def between(evidence: Evidence, package: str, good: Recipe, bad: Recipe) -> Cause:
     """Most often one more trial shows it: the good recipe with only the package changed."""
     where = f"Between {good.versions[package]} and {bad.versions[package]}"
-    names, moves = _culprits(evidence, good, bad, package)
+    names, moves = await _culprits(evidence, good, bad, package)
     if names == [package]:
         return Cause(package, "")
     if package in names:
@@ -43,8 +43,8 @@ def between(evidence: Evidence, package: str, good: Recipe, bad: Recipe) -> Caus
     )
 
 
-def of_today(evidence: Evidence, label: str, then: Recipe, today: Recipe) -> str:
-    names, moves = _culprits(evidence, then, today, "")
+async def of_today(evidence: Evidence, label: str, then: Recipe, today: Recipe) -> str:
+    names, moves = await _culprits(evidence, then, today, "")
     if names == ["python"]:
         return (
             f"{label} passes on Python {then.minor} and fails on {today.minor}, so every release "
@@ -63,14 +63,14 @@ def _is_newer(one: Recipe, other: Recipe, name: str) -> bool:
     return bool(mine and theirs) and Version(mine) > Version(theirs)
 
 
-def _culprits(
+async def _culprits(
     evidence: Evidence, good: Recipe, bad: Recipe, likeliest: str
 ) -> tuple[list[str], str]:
     """Their names, and words for how they changed."""
-    pair = on_one_python(evidence, good, bad)
+    pair = await on_one_python(evidence, good, bad)
     names = []
     if pair.good and pair.bad:
-        names = Mixtures(evidence, pair.good, pair.bad).culprits({likeliest: 1000})
+        names = await Mixtures(evidence, pair.good, pair.bad, 1).culprits({likeliest: 1000})
     names += ["python"] * pair.python_matters
     passing, failing = (side.versions | {"python": side.python} for side in (good, bad))
     return names, " and ".join(

@@ -26,8 +26,8 @@ from bugbook.system.secrets import redact
 from bugbook.system.text import one_line, printable, table
 from bugbook.trials import reproducers
 from bugbook.trials.attempts import attempt, inventory_for
-from bugbook.trials.judge import Judge, Verdict
-from bugbook.trials.verdicts import BAD, GOOD, SKIP
+from bugbook.trials.judge import Judge
+from bugbook.trials.verdicts import BAD, GOOD, SKIP, Verdict
 from bugbook.trials.workplace import Workplace
 
 STATUSES = {BAD: "affected", GOOD: "unaffected", SKIP: "error"}
@@ -99,7 +99,7 @@ def check(
         if not path.exists():
             raise BugbookError(f"there is no checkout or wheel at {path}")
     chosen = _concerned(catalog.select(names), library, [] if names else candidates)
-    on_tpu = any(found.kind == "tpu" for found in hardware.accelerators(device))
+    accelerators = hardware.accelerators(device)
     lockfile.check_system()
     own = None if candidates or newest else _own(python or sys.executable)
     versions = _versions(own, chosen) if own else {}
@@ -121,7 +121,7 @@ def check(
         say(f"{case.id}: {row['status']} on {row['library']} {row['version']}")
         return row | {"change": candidate.news(case, row["version"], row["probe"])}
 
-    with Pool(1 if on_tpu else None) as pool:
+    with Pool(1 if accelerators else None) as pool:
         return Findings(pool.map(examine, chosen))
 
 
@@ -212,4 +212,6 @@ def _verdict(case: Case, last: Cell, interpreter: Interpreter, device: Device) -
     test = reproducers.of_case(case, last)
     with closing(Workplace(inventory_for(test))) as workplace:
         outcome = attempt(test, *interpreter, workplace, lambda: last.timeout, device)
-    return Judge(test)(outcome, device.kind)
+    if outcome.failure and outcome.denied:
+        return Verdict(SKIP, f"the probe may not write to {outcome.denied[-1]}")
+    return Judge(test)(outcome)

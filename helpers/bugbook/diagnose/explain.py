@@ -1,24 +1,26 @@
 """Explain the difference between two releases, from a notebook or the command line."""
 
+import asyncio
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from bugbook.diagnose import causes, wording
-from bugbook.diagnose import sweep as sweeps
-from bugbook.diagnose.bisect import releases_for
-from bugbook.diagnose.grafts.contents import Contents
+from bugbook.cases.catalog import Case
+from bugbook.diagnose import causes, timelines, wording
+from bugbook.diagnose.grafts import contents
 from bugbook.diagnose.grafts.grafting import Grafting
 from bugbook.diagnose.grafts.suspects import Suspects
 from bugbook.diagnose.releases import Releases
 from bugbook.diagnose.reports import explanation as report
 from bugbook.diagnose.reports.explanation import Explanation
 from bugbook.envs.pins import name_of, version_of
-from bugbook.system.errors import BugbookError, Uninstallable
+from bugbook.system.errors import BugbookError
 from bugbook.system.text import one_line
 from bugbook.trials import reproducers
-from bugbook.trials.engine import Engine, Settings
+from bugbook.trials.engine import Engine
 from bugbook.trials.evidence import Evidence
+from bugbook.trials.options import Options
 from bugbook.trials.recipes import Recipe
 from bugbook.trials.reproducers import Reproducer
 from bugbook.trials.verdicts import BAD, GOOD, SKIP
@@ -42,29 +44,30 @@ def explain(
     """
     with wording.errors_for_python():
         test = reproducers.read(None if run else str(target), run, arguments)
-        settings = Settings(**options)
         pins = (str(target), *pins) if run else pins
-        return search(test, pins, settings, say, Path(patch) if patch else None)
+        return search(test, pins, Options(**options), say, Path(patch) if patch else None)
 
 
 def search(
     test: Reproducer,
     pins: Sequence[str],
-    settings: Settings,
+    options: Options,
     say: Callable[[str], object],
     patch: Path | None = None,
 ) -> Explanation:
     if patch:
         report.check_patch(patch)
     if test.case and not pins:
-        test, pins, settings = sweeps.boundary_of(test.case, settings)
+        test, pins, options = _from_a_sweep(test.case, options)
     if len(pins) != 2 or name_of(pins[0]) != name_of(pins[1]) or not all(map(version_of, pins)):
         raise BugbookError("give two releases of one package, such as numpy==2.2.2 numpy==2.2.3")
-    with Engine(test, settings, say) as engine:
-        releases, evidence = releases_for(engine, pins[0]), Evidence(engine)
-        good, bad = _sides(evidence, releases, releases.spelled(version_of(pins[1])))
-        found = _explained(evidence, releases.package, good, bad)
-    if not evidence.judge.failure and not settings.match:
+    with Engine(test, options, say) as engine:
+        releases, evidence = Releases(engine, pins[0]), Evidence(engine)
+        found = engine.conduct(
+            _explained(evidence, releases, releases.spelled(version_of(pins[1])))
+        )
+    found.notes += engine.notes
+    if not evidence.judge.failure and not options.match:
         found.notes.append(
             f"Both pass but print otherwise. {found.bad}, given first, counts as bad."
         )
@@ -76,34 +79,52 @@ def search(
     return found
 
 
-def _sides(evidence: Evidence, releases: Releases, other: str) -> tuple[Recipe, Recipe]:
+def symptom_of(case: Case, symptom: str) -> Reproducer:
+    """The case's probe, ending in the cell that has this symptom, or else in its trigger."""
+    last = next((cell for cell in case.cells if symptom and cell.symptom == symptom), None)
+    if symptom and not last:
+        raise BugbookError(f"{case.id} has no cell with the symptom {symptom!r}")
+    return reproducers.of_case(case, last)
+
+
+def _from_a_sweep(case: Case, options: Options) -> tuple[Reproducer, list[str], Options]:
+    """What to explain for a case: the boundary of its first timeline that has one."""
+    for name, given in case.sweeps.items():
+        if (recorded := timelines.recorded(name, case.path.parent)) and (
+            pins := recorded.boundary()
+        ):
+            companions = [*given.get("companions", ()), *options.companions]
+            test = symptom_of(case, given.get("symptom", ""))
+            return test, pins, replace(options, companions=companions)
+    library, version = case.broken.library, case.broken.version
+    raise BugbookError(
+        f"{case.id} has no recorded sweep in which a release passes. Run `bugbook sweep`, or give "
+        f"two releases, as in {library}=={version} {library}==OTHER"
+    )
+
+
+async def _sides(evidence: Evidence, releases: Releases, other: str) -> tuple[Recipe, Recipe]:
     """The recipe that passes and the one that fails, whichever way round they were given."""
     engine, package = evidence.engine, releases.package
     if other == releases.named:
         raise BugbookError(f"both releases are {package} {other}; give two that differ")
     engine.say(f"Running the test on {package} {releases.named} and {other}")
-    recipes = {}
-    for version in (releases.named, other):
-        releases.start(version)
-    for version in (releases.named, other):
-        try:
-            recipes[version] = releases.recipe(version)
-        except Uninstallable as error:
-            raise BugbookError(f"{package} {version} cannot be tested: {error}") from None
-        if shadow := engine.run(recipes[version]).shadowed.get(package):
-            engine.forget()
-            raise BugbookError(f"{shadow} would be imported in place of both releases; move it")
+    versions = (releases.named, other)
+    recipes = dict(
+        zip(versions, await asyncio.gather(*map(releases.required, versions)), strict=True)
+    )
+    outcomes = {version: await engine.run(recipe) for version, recipe in recipes.items()}
 
     def promise(version: str) -> tuple[bool, bool]:
-        outcome = engine.run(recipes[version])
+        outcome = outcomes[version]
         return evidence.judge(outcome).outcome != BAD, not (outcome.failure or outcome.obstacle)
 
     order = sorted(recipes, key=promise)
     for bad, good in (order, order[::-1]):
-        if evidence.learn(recipes[bad], f"{package} {bad}", recipes[good]):
-            verdict = evidence.steady_verdict(recipes[good])
+        if await evidence.learn(recipes[bad], f"{package} {bad}", recipes[good]):
+            verdict = await evidence.steady_verdict(recipes[good])
             for version in recipes:
-                outcome, detail, _ = evidence.verdict(recipes[version])
+                outcome, detail, _ = await evidence.verdict(recipes[version])
                 engine.say(f"{package} {version}: {outcome}  {one_line(detail, 110)}")
             if verdict.outcome == GOOD:
                 return recipes[good], recipes[bad]
@@ -114,29 +135,29 @@ def _sides(evidence: Evidence, releases: Releases, other: str) -> tuple[Recipe, 
                 "`bugbook bisect` finds a release on which it passes"
             )
     engine.forget()
-    raise BugbookError(f"the test passes on both releases of {package}, so nothing is to explain")
+    said = f"the test passes on both releases of {package}, so nothing is to explain."
+    raise BugbookError(" ".join([said, *engine.notes]))
 
 
-def _explained(evidence: Evidence, package: str, passing: Recipe, failing: Recipe) -> Explanation:
-    engine = evidence.engine
+async def _explained(evidence: Evidence, releases: Releases, other: str) -> Explanation:
+    engine, package = evidence.engine, releases.package
+    passing, failing = await _sides(evidence, releases, other)
     engine.say("Tracing the test on both")
-    beside = engine.meanwhile(Contents, engine, passing, package)
-    if engine.jobs == 1:
-        beside.result()
-    bad, good = Contents(engine, failing, package), beside.result()
-    for repeat in (1, 2) if engine.jobs > 1 else ():
-        engine.start(failing, repeat)  # A proof needs these, and they can run while we rank.
+    bad, good = await asyncio.gather(
+        *(contents.traced(engine, r, package) for r in (failing, passing))
+    )
     found = Explanation(package, bad.version, good.version, link=good.link or bad.link)
-    if evidence.verdict(bad.traced).outcome != BAD:
+    if (await evidence.verdict(bad.traced)).outcome != BAD:
         found.notes.append("The failure did not show while it was traced, so the ranking is weak.")
+    evidence.fill(engine.jobs)  # A proof needs these, and they can run while we rank.
     test = "\n".join([engine.test.source, *(step.request.code for step in engine.test.steps)])
     tried: list[Grafting] = []
     for host, donor, wanted in ((bad, good, GOOD), (good, bad, BAD)):
-        suspects = Suspects(host, donor, bad, evidence.judge.failure, test)
+        suspects = await engine.call(Suspects, host, donor, bad, evidence.judge.failure, test)
         if not tried:
             engine.say(f"Changes in the code that it ran: {len(suspects.ran | suspects.used)}")
         tried.append(grafting := Grafting(evidence, suspects, wanted))
-        if keys := grafting.proof():
+        if keys := await grafting.proof():
             whole = grafting.subsets.closed(keys)
             found.status, found.applies_to = "proven", host.version
             found.changes = _named(suspects, keys)
@@ -144,7 +165,7 @@ def _explained(evidence: Evidence, package: str, passing: Recipe, failing: Recip
             found.diff = report.unified(host.sources, suspects.files(whole))
             return found
     found.notes += evidence.doubts[:1]
-    cause = causes.between(evidence, package, passing, failing)
+    cause = await causes.between(evidence, package, passing, failing)
     is_sure = cause.package == package and not found.notes
     found.notes += [cause.note] if cause.note else []
     suspects = tried[0].suspects

@@ -1,9 +1,11 @@
 """Between a recipe that passes and one that fails, find the packages whose change did it."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -21,9 +23,10 @@ class Mixtures:
     """Recipes that take some packages from `bad` and the rest from `good`, on one Python.
 
     A change forces another where the packages' own requirements would be broken without it.
+    Both recipes must have been run, which shows those requirements.
     """
 
-    def __init__(self, evidence: Evidence, good: Recipe, bad: Recipe, width: int = 1) -> None:
+    def __init__(self, evidence: Evidence, good: Recipe, bad: Recipe, width: int) -> None:
         self.good, self.bad, self._evidence = good, bad, evidence
         names = sorted({*good.lines, *bad.lines})
         self.changed = [name for name in names if good.versions.get(name) != bad.versions.get(name)]
@@ -40,10 +43,10 @@ class Mixtures:
     def recipe(self, changes: Iterable[str]) -> Recipe:
         return self.good.taking(changes, self.bad)
 
-    def culprits(self, odds: Mapping[str, float]) -> list[str]:
+    async def culprits(self, odds: Mapping[str, float]) -> list[str]:
         if not self.changed:
             return []
-        return self.subsets.smallest({name: odds.get(name, 1) for name in self.changed})
+        return await self.subsets.smallest({name: odds.get(name, 1) for name in self.changed})
 
     def respects(self, recipe: Recipe) -> bool:
         """Whether it meets the requirements of those of its packages that come from either side."""
@@ -57,20 +60,19 @@ class Mixtures:
     def _requirements(self, side: Recipe) -> Iterator[tuple[str, Requirement]]:
         """Those that hold on that side. One that a user has lived without binds no mixture."""
         python = {"python_version": side.minor, "python_full_version": side.python}
-        for name, lines in self._evidence.engine.run(side).needs.items():
-            for line in lines if name in side.lines else ():
+        for name, package in self._evidence.engine.runs[side][0].result().packages.items():
+            for line in package.needs if name in side.lines else ():
                 with suppress(InvalidRequirement):
                     need = Requirement(line)
                     if (not need.marker or need.marker.evaluate(python)) and _meets(side, need):
                         yield name, need
 
-    def _fail(self, sets: Sequence[Changes]) -> list[bool]:
-        engine = self._evidence.engine
+    async def _fail(self, sets: Sequence[Changes]) -> list[bool]:
+        evidence, engine = self._evidence, self._evidence.engine
         recipes = list(map(self.recipe, sets))
-        for recipe in recipes:
-            engine.start(recipe)
-        verdicts = list(map(self._evidence.steady_verdict, recipes))
-        for changes, verdict in zip(sets, verdicts, strict=True):
+        is_new = [not engine.runs[recipe] for recipe in recipes]
+        verdicts = await asyncio.gather(*map(evidence.steady_verdict, recipes))
+        for changes, verdict in compress(zip(sets, verdicts, strict=True), is_new):
             moves = [
                 f"{name} to {self.bad.versions.get(name, 'absent')}" for name in sorted(changes)
             ]
@@ -87,14 +89,14 @@ class Pair(NamedTuple):
     python_matters: bool = False
 
 
-def on_one_python(evidence: Evidence, good: Recipe, bad: Recipe) -> Pair:
+async def on_one_python(evidence: Evidence, good: Recipe, bad: Recipe) -> Pair:
     if good.interpreter == bad.interpreter:
         return Pair(good, bad)
     # Without a wheel for the other Python, a build would take long and seldom work.
     bad_moved = replace(bad, interpreter=good.interpreter, source=False)
     good_moved = replace(good, interpreter=bad.interpreter, source=False)
-    evidence.engine.start(good_moved)
-    on_old, on_new = (evidence.steady_verdict(r).outcome for r in (bad_moved, good_moved))
+    verdicts = await asyncio.gather(*map(evidence.steady_verdict, (bad_moved, good_moved)))
+    on_old, on_new = (verdict.outcome for verdict in verdicts)
     if on_old == BAD:
         return Pair(good, bad_moved)
     if on_new == GOOD:
@@ -106,9 +108,9 @@ def on_one_python(evidence: Evidence, good: Recipe, bad: Recipe) -> Pair:
         f"{name}>={version}" for name, line in good.lines.items() if (version := version_of(line))
     ]
     with suppress(Uninstallable):
-        lowest = ["--resolution=lowest-direct"]
-        raised = evidence.engine.resolver.resolve(floors, bad.interpreter, options=lowest)
-        if evidence.steady_verdict(raised).outcome == GOOD:
+        engine, lowest = evidence.engine, ["--resolution=lowest-direct"]
+        raised = await engine.call(engine.resolver.resolve, floors, bad.interpreter, options=lowest)
+        if (await evidence.steady_verdict(raised)).outcome == GOOD:
             return Pair(raised, bad)
     return Pair(None, None)
 

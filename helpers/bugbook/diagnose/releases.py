@@ -1,23 +1,23 @@
 """The releases of the package under search, and the recipe for each."""
 
-import re
-import threading
+import asyncio
+import os
 from collections.abc import Sequence
-from concurrent.futures import Future
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
+from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion, Version
 
+from bugbook.diagnose import undeclared
 from bugbook.envs.pins import in_step, name_of, version_of
 from bugbook.system.errors import BugbookError, Uninstallable
 from bugbook.trials.engine import Engine
 from bugbook.trials.recipes import Recipe
+from bugbook.trials.workers import python_path
 
-NEEDS_SETUPTOOLS = re.compile(r"\b(pkg_resources|setuptools|distutils)\b")
-SMALL = 50_000_000  # Bytes.
+LARGE = 200_000_000  # Bytes.
 
 
 @dataclass(frozen=True)
@@ -32,18 +32,28 @@ class Span:
 
 
 class Releases:
-    """`requirements` lead with the package as `name=={v}`; `named` is the release in `pin`."""
+    """`requirements` lead with the package as `name=={v}`; `named` is the release in `pin`.
 
-    def __init__(self, engine: Engine, pin: str, others: Sequence[str] = ()) -> None:
+    A case brings its own pins, and the release on which it fails.
+    """
+
+    def __init__(self, engine: Engine, pin: str | None) -> None:
+        test, inputs = engine.test, engine.inputs
+        others: Sequence[str] = ()
+        if pins := test.pins:
+            pin = pin or pins.requirements[0]
+            others = pins.requirements if name_of(pin) == pins.library else pins.expanded
+        if not pin:
+            raise BugbookError(f"name a release on which {test.name} fails, such as numpy==2.2.2")
         if not name_of(pin) or not version_of(pin):
             raise BugbookError(f"{pin!r} does not name a release; write it like numpy==2.2.2")
         self._engine, self.package = engine, name_of(pin)
-        if self.package in engine.local_names:
+        if self.package in inputs.local_names:
             raise BugbookError(
                 f"{self.package} is a local project, which would replace every release"
             )
-        given = set(map(name_of, engine.requirements))
-        others = [*(item for item in others if name_of(item) not in given), *engine.requirements]
+        given = set(map(name_of, inputs.requirements))
+        others = [*(item for item in others if name_of(item) not in given), *inputs.requirements]
         try:
             own = [
                 Requirement(item)
@@ -58,8 +68,8 @@ class Releases:
         self._known = {str(r.version): r for r in engine.resolver.releases(self.package)}
         self.named = self.spelled(version_of(pin))
         self.dated, self.python = True, ""  # How recipes are resolved from now on.
-        self._recipes: dict[tuple[object, ...], Future[Recipe]] = {}
-        self._lock = threading.Lock()
+        self._resolved: dict[tuple[str, str, bool], asyncio.Future[Recipe]] = {}
+        self._recipes: dict[tuple[str, str, bool], asyncio.Task[Recipe]] = {}
 
     def spelled(self, wanted: str) -> str:
         """The release as the index spells it, so that 2.1 finds 2.1.0."""
@@ -96,9 +106,10 @@ class Releases:
         first, second = self._known[one].uploaded, self._known[other].uploaded
         return bool(first and second and first < second)
 
-    def is_small(self, version: str) -> bool:
-        """Whether it costs little to download in vain. Not all indexes give sizes."""
-        return all(0 < (file.get("size") or 0) < SMALL for file in self._known[version].files)
+    @property
+    def are_large(self) -> bool:
+        """Whether one that is tried in vain costs a long download."""
+        return any((file.get("size") or 0) > LARGE for file in self._known[self.named].files)
 
     def tips(self, versions: Sequence[str]) -> list[str]:
         """Last releases of branches that lived on beside the next, and so may have a backport."""
@@ -109,34 +120,41 @@ class Releases:
             if Version(version).major == major and self.came_before(following, version)
         ]
 
-    def prepare(self, version: str, python: str = "", more: tuple[str, ...] = ()) -> Future[Recipe]:
-        """Resolving mostly waits for the index, so it goes on beside the trials."""
+    def resolve(self, version: str, python: str = "") -> "asyncio.Future[Recipe]":
+        """This mostly waits for the index, so it can be begun before it is needed."""
         how = (python or self.python, self.dated)
-        with self._lock:
-            if (key := (version, more, *how)) not in self._recipes:
-                wanted = [*self.in_step(version), *more]
-                self._recipes[key] = self._engine.meanwhile(
-                    self._engine.resolver.of_its_day, wanted, *how
-                )
-            return self._recipes[key]
+        if (key := (version, *how)) not in self._resolved:
+            of_its_day = self._engine.resolver.of_its_day
+            self._resolved[key] = self._engine.call(of_its_day, self.in_step(version), *how)
+        return self._resolved[key]
 
-    def start(self, version: str) -> None:
-        """Have its trial begin as soon as it is resolved."""
+    def recipe(self, version: str, python: str = "") -> "asyncio.Task[Recipe]":
+        """This begins its first trial. The result raises Uninstallable if there is no recipe."""
 
-        def begin(resolved: Future[Recipe]) -> None:
-            if not resolved.cancelled() and not resolved.exception():
-                with suppress(RuntimeError):  # The search has ended meanwhile.
-                    self._engine.start(resolved.result())
+        async def tried(resolved: "asyncio.Future[Recipe]") -> Recipe:
+            return await undeclared.supplied(self._engine, await resolved)
 
-        self.prepare(version).add_done_callback(begin)
+        if (key := (version, python or self.python, self.dated)) not in self._recipes:
+            self._recipes[key] = asyncio.create_task(tried(self.resolve(version, python)))
+        return self._recipes[key]
 
-    def recipe(self, version: str, python: str = "") -> Recipe:
-        """Raises Uninstallable if there is none. This runs its first trial."""
-        recipe = self.prepare(version, python).result()
-        failure = self._engine.run(recipe).failure
-        # Until Python 3.12 every virtualenv had it, so packages used it without saying.
-        had_it = Version(recipe.minor) < Version("3.12") and "setuptools" not in recipe.lines
-        if had_it and failure and NEEDS_SETUPTOOLS.search(failure.message):
-            with suppress(Uninstallable):
-                return self.prepare(version, recipe.minor, ("setuptools",)).result()
+    async def required(self, version: str) -> Recipe:
+        """The recipe of a release that the user named, which must be one that can be tested."""
+        try:
+            recipe = await self.recipe(version)
+        except Uninstallable as error:
+            raise BugbookError(f"{self.package} {version} cannot be tested: {error}") from None
+        test, package = (
+            self._engine.test,
+            (await self._engine.run(recipe)).packages.get(self.package),
+        )
+        modules = package.modules - {"test", "tests"} if package and not test.case else ()
+        for folder in (test.imports_from, *map(Path, python_path())):
+            for path in (Path(folder, name) for name in sorted(modules) if name.isidentifier()):
+                if path.with_suffix(".py").is_file() or (path / "__init__.py").is_file():
+                    self._engine.forget()
+                    shadow = os.path.relpath(path)
+                    raise BugbookError(
+                        f"{shadow} would be imported in place of every release; move it"
+                    )
         return recipe

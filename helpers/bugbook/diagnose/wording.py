@@ -5,19 +5,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from bugbook.system.errors import BugbookError
+from bugbook.trials.options import FLAGS
 
-ARGUMENTS = {
+ARGUMENTS = {flag: f"{name}=" for name, flag in FLAGS.items()} | {
     "--all": "every=True",
     "--allow-source": "source=True",
     "--from": "since=",
     "--good": "good=",
-    "--match": "match=",
-    "--python": "python=",
     "--run": "run=",
-    "--share": "share=",
-    "--timeout": "timeout=",
     "--to": "until=",
-    "--with": "companions=",
 }
 
 

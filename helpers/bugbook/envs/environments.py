@@ -10,6 +10,7 @@ import os
 import shutil
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,6 +27,8 @@ LINK_MODE = f"--link-mode={'clone' if sys.platform == 'darwin' else 'hardlink'}"
 
 class Environment:
     """A folder in the cache that is ours alone, and safe from pruning, until it is closed."""
+
+    linked = False  # Whether its files stay uv's hard links, since nothing can write to them.
 
     def __init__(self, name: str) -> None:
         for copy in itertools.count(1):
@@ -46,15 +49,14 @@ class Environment:
         shutil.copyfile(BYTECODE_HOOK, self.packages / "_bugbook_bytecode.py")
         (self.packages / "_bugbook_bytecode.pth").write_text("import _bugbook_bytecode\n")
 
-    def install(self, pinned: str, *options: str) -> None:
-        """Hold exactly the `pinned` requirements."""
-        before = set(self.installed().values())
-        installer.install(self.path, pinned, LINK_MODE, *options)
+    def install(self, pinned: str, *options: str, again: Sequence[str] = ()) -> None:
+        """Hold exactly the `pinned` requirements. Those named in `again` are installed anew."""
+        before = {info for name, info in self.installed().items() if name not in again}
+        anew = [f"--reinstall-package={name}" for name in again]
+        installer.install(self.path, pinned, LINK_MODE, *options, *anew)
         if spoiled := self._separate(before):
             installer.uv("cache", "clean", "--cache-dir", cache.folder("wheels"), *spoiled)
-            again = [f"--reinstall-package={name}" for name in spoiled]
-            installer.install(self.path, pinned, LINK_MODE, *options, *again)
-            self._separate(before)
+            self.install(pinned, *options, again=spoiled)
 
     def add(self, requirement: str, *options: str) -> None:
         """Install one more requirement, and what it needs."""
@@ -100,7 +102,7 @@ class Environment:
     def _separate(self, before: set[Path]) -> list[str]:
         """Returns the packages whose files in the cache are not the release's any more."""
         new = {name: info for name, info in self.installed().items() if info not in before}
-        return sharing.separate(new)
+        return [] if self.linked else sharing.separate(new)
 
     def _changes(self) -> snapshots.Changes | None:
         try:

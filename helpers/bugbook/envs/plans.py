@@ -85,7 +85,8 @@ class Plan:
             # uv would reuse what it had from a file or URL before its last change.
             fresh = [] if all(map(version_of, lines)) else ["--reinstall"]
             environment.install("\n".join(lines), *fresh, *self._backend())
-            self._add_libtpu(environment, version)
+            if self.device == "tpu":
+                add_libtpu(environment, self.pins.library, version)
         except BaseException:
             environment.close()
             raise
@@ -107,17 +108,14 @@ class Plan:
         ]
         options = self._backend() or ["--require-hashes"]
         environment.install("\n".join(lines), "--only-binary=:all:", *options)
-        self._add_libtpu(environment, self.pins.version)
-
-    def _add_libtpu(self, environment: Environment, version: str) -> None:
-        """The library's own `tpu` extra names the libtpu that matches it."""
         if self.device == "tpu":
-            links = os.environ.get("BUGBOOK_LIBTPU_LINKS", LIBTPU_LINKS)
-            environment.add(
-                f"{self.pins.library}[tpu]=={version}",
-                f"--find-links={links}",
-                "--prerelease=allow",
-            )
+            add_libtpu(environment, self.pins.library, self.pins.version)
+
+
+def add_libtpu(environment: Environment, library: str, version: str) -> None:
+    """The library's own `tpu` extra names the libtpu that matches it."""
+    links = os.environ.get("BUGBOOK_LIBTPU_LINKS", LIBTPU_LINKS)
+    environment.add(f"{library}[tpu]=={version}", f"--find-links={links}", "--prerelease=allow")
 
 
 def download(plans: Sequence[Plan], have: Sequence[Plan] = ()) -> int:

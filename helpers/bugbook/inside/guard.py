@@ -1,8 +1,9 @@
 """Run a command so that neither it nor its descendants outlive bugbook.
 
-Usage: guard.py SCRATCH COMMAND... Standard input is a pipe that bugbook holds and never writes to.
-When it closes, for whatever reason, or when the command ends, the guard kills what is left,
-removes the SCRATCH folder and ends as the command did.
+Usage: guard.py SCRATCH [WRITABLE...] -- COMMAND... Standard input is a pipe that bugbook holds and
+never writes to. When it closes, for whatever reason, or when the command ends, the guard kills what
+is left, removes the SCRATCH folder and ends as the command did. If WRITABLE paths are given,
+Landlock denies the command every write outside those and SCRATCH.
 """
 
 from __future__ import annotations
@@ -12,10 +13,14 @@ import os
 import resource
 import select
 import signal
+import struct
 import sys
 from contextlib import suppress
 
-PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
+PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS = 1, 36, 38
+CREATE_RULESET, ADD_RULE, RESTRICT_SELF = 444, 445, 446  # Landlock's system calls.
+WRITE_FILE, TRUNCATE = 1 << 1, 1 << 14
+CHANGE_FOLDER = sum(1 << bit for bit in range(4, 14))  # To remove, make and move its entries.
 
 
 def prctl(option: int, value: int) -> None:
@@ -23,13 +28,36 @@ def prctl(option: int, value: int) -> None:
         ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
 
 
-def start(command: list[str]) -> int:
+def landlock_version() -> int:
+    """0 or less where there is none. Version 2 allows moves, and version 3 stops truncation."""
+    return int(ctypes.CDLL(None).syscall(CREATE_RULESET, 0, 0, 1)) if sys.platform == "linux" else 0
+
+
+def only_write(paths: list[str]) -> None:
+    def call(*arguments: object) -> int:
+        result: int = ctypes.CDLL(None, use_errno=True).syscall(*arguments)
+        if result < 0:
+            raise OSError(0, f"Landlock failed: {os.strerror(ctypes.get_errno())}")
+        return result
+
+    on_file = WRITE_FILE | (TRUNCATE if landlock_version() >= 3 else 0)
+    rules = call(CREATE_RULESET, struct.pack("=Q", on_file | CHANGE_FOLDER), 8, 0)
+    for path in filter(os.path.exists, paths):
+        rights = on_file | (CHANGE_FOLDER if os.path.isdir(path) else 0)
+        call(ADD_RULE, rules, 1, struct.pack("=Qi", rights, os.open(path, os.O_PATH)), 0)
+    prctl(PR_SET_NO_NEW_PRIVS, 1)
+    call(RESTRICT_SELF, rules, 0)
+
+
+def start(command: list[str], writable: list[str]) -> int:
     child = os.fork()
     if not child:
         os.setpgid(0, 0)
         prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         try:
+            if writable:
+                only_write(writable)
             os.execvp(command[0], command)
         except OSError as error:
             print(f"cannot run {command[0]}: {error.strerror}", file=sys.stderr, flush=True)
@@ -74,10 +102,11 @@ def kill_orphans() -> None:
                         os.waitpid(int(pid), 0)
 
 
-def main(scratch: str, *command: str) -> None:
+def main(scratch: str, *words: str) -> None:
+    writable, command = words[: words.index("--")], words[words.index("--") + 1 :]
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     prctl(PR_SET_CHILD_SUBREAPER, 1)
-    child = start(list(command))
+    child = start(list(command), [scratch, *writable] if writable else [])
     code = os.waitstatus_to_exitcode(wait(child))
     signal_group(child, signal.SIGKILL)
     kill_orphans()

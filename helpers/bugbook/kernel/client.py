@@ -101,7 +101,7 @@ class Kernel:
         self._pipes = (process.stdout, process.stderr, os.fdopen(replies, "rb"))
         for pipe in self._pipes:
             os.set_blocking(pipe.fileno(), False)
-        self._python = python
+        self._python, self.scratch = python, os.path.realpath(self._child.scratch)
         self._places = {str(cache.PACKAGE): "bugbook"}
         self._places |= {self._child.scratch: "<tmp>", str(python.parents[1]): "<env>"}
         self._pid, self._unread, self._interrupted = 0, b"", 0.0

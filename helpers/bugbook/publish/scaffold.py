@@ -9,8 +9,7 @@ from pathlib import Path
 
 from bugbook.cases import ipynb
 from bugbook.cases.catalog import Case
-from bugbook.diagnose import sweep as sweeps
-from bugbook.diagnose import wording
+from bugbook.diagnose import sweep, timelines, wording
 from bugbook.diagnose.bisector import Bisector
 from bugbook.diagnose.releases import Releases, Span
 from bugbook.diagnose.reports.timeline import Report
@@ -21,8 +20,9 @@ from bugbook.publish.drafts import TEMPLATE
 from bugbook.system import cache
 from bugbook.system.errors import BugbookError
 from bugbook.trials import reproducers
-from bugbook.trials.engine import DEFAULT_TIMEOUT, Engine, Settings
+from bugbook.trials.engine import DEFAULT_TIMEOUT, Engine
 from bugbook.trials.judge import shown
+from bugbook.trials.options import Options
 from bugbook.trials.recipes import Recipe
 from bugbook.trials.reproducers import Reproducer
 from bugbook.trials.verdicts import BAD
@@ -42,6 +42,7 @@ def new(
     python: str | None = None,
     match: str | None = None,
     timeout: float | None = None,
+    device: str = "auto",
     jobs: int | None = None,
     say: Callable[[str], object] = print,
 ) -> Path:
@@ -53,8 +54,8 @@ def new(
     """
     with wording.errors_for_python():
         test = reproducers.read(str(target), None, arguments) if target else None
-        settings = Settings(companions, python, match, timeout, jobs=jobs)
-        return write(name, Path(out), test, pin, Span(since, until, good=good), settings, say)
+        options = Options(companions, python, match, timeout, device=device, jobs=jobs)
+        return write(name, Path(out), test, pin, Span(since, until, good=good), options, say)
 
 
 def write(
@@ -63,7 +64,7 @@ def write(
     test: Reproducer | None,
     pin: str | None,
     span: Span,
-    settings: Settings,
+    options: Options,
     say: Callable[[str], object],
 ) -> Path:
     if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
@@ -88,7 +89,7 @@ def write(
     with tempfile.TemporaryDirectory(prefix="bugbook-") as scratch:
         stage = Path(scratch, "case")
         _put(stage, files)
-        case = _drafted(stage / path.name, test, pin, span, settings, say)
+        case = _drafted(stage / path.name, test, pin, span, options, say)
         _run(case, Path(scratch, "results"), say)
         made = [*stage.glob("locks/*"), *stage.glob("sweeps/*"), case.path]
         files |= {str(file.relative_to(stage)): file.read_bytes() for file in made}
@@ -101,16 +102,16 @@ def _drafted(
     test: Reproducer,
     pin: str,
     span: Span,
-    settings: Settings,
+    options: Options,
     say: Callable[[str], object],
 ) -> Case:
     """Search the releases, and write the notebook with its locks and its sweep."""
-    with Engine(test, settings, say) as engine:
-        if engine.projects or any("@" in item for item in engine.requirements):
+    with Engine(test, options, say) as engine:
+        if engine.inputs.projects or any("@" in item for item in engine.inputs.requirements):
             raise BugbookError("a case can pin only released wheels, not a local project or a URL")
         releases = Releases(engine, pin)
         bisector = Bisector(engine, releases, span)
-        report = bisector.run()
+        report = engine.conduct(bisector.run())
         if report.status != "found":
             raise BugbookError(" ".join(report.conclusion()))
         evidence, named = bisector.evidence, bisector.recipes[releases.named]
@@ -120,13 +121,13 @@ def _drafted(
                 "answer, turn the warning into an error, or repeat the failing call in a loop"
             )
         recipes = [named, *bisector.recipes.values()]
-        runs = [engine.run(recipe, n) for recipe in recipes for n in range(evidence.runs(recipe))]
+        runs = [run.result() for r in recipes for run in engine.runs[r] if not run.cancelled()]
     failures = [shown(r.failure) for r in runs if r.failure and evidence.judge(r).outcome == BAD]
     environments = {"broken": _pins(releases, named)}
     if fixed := report.edge(1)[1]:
         environments["fixed"] = _pins(releases, bisector.recipes[fixed])
     _trim(report)
-    explained = sweeps.explained(test, report, settings, say)
+    explained = sweep.explained(test, report, options, say)
     notebook = drafts.notebook(
         path.stem,
         test,
@@ -134,10 +135,11 @@ def _drafted(
         environments,
         report,
         explained["changes"][0]["name"] if explained.get("changes") else "",
-        settings.timeout or DEFAULT_TIMEOUT,
+        options.timeout or DEFAULT_TIMEOUT,
     )
     ipynb.save(notebook, path)
-    sweeps.save(case := Case(path), path.stem, report, explained)
+    timelines.save(path, path.stem, report, explained)
+    case = Case(path)
     say("Locking the environments")
     for pins in case.environments.values():
         lockwriter.write(pins, path.parent)

@@ -27,3 +27,7 @@ class Unsupported(BugbookError):
 
 class Uninstallable(BugbookError):
     """No set of wheels meets the requirements. The network and the disk are not to blame."""
+
+
+class NotTheBug(BugbookError):
+    """A test failed, but in a way that shows a fault of its set-up."""

@@ -13,6 +13,8 @@ from bugbook.system.errors import BugbookError
 
 DEVICES = ("auto", "cpu", "cuda", "tpu")
 PCI = Path("/sys/bus/pci/devices")
+CGROUP = Path("/sys/fs/cgroup")  # Where a container finds its limits.
+MEMORY_FOR_A_JOB, MOST_JOBS = 2_000_000_000, 16
 GOOGLE = "0x1ae0"
 # PCI device id: generation and cores per chip. A v2 has the id of a v3.
 TPU_CHIPS = {
@@ -33,6 +35,7 @@ class Device:
 
 
 CPU = Device("cpu", "CPU")
+UNCHOSEN = Device("auto", "whichever device the code chooses")
 
 
 def host() -> str:
@@ -48,7 +51,22 @@ def system() -> str:
 
 
 def cpu_count() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    quota = _limits("cpu.max") + _limits("cpu/cpu.cfs_quota_us") + _limits("cpu/cpu.cfs_period_us")
+    return min(cores, -(-quota[0] // quota[1])) if len(quota) == 2 else cores
+
+
+def usual_jobs() -> int:
+    """How many tests or notebooks to run at once: one for each core, if the memory allows."""
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    memory = min([memory, *_limits("memory.max"), *_limits("memory/memory.limit_in_bytes")])
+    return max(1, min(cpu_count(), memory // MEMORY_FOR_A_JOB, MOST_JOBS))
+
+
+def _limits(name: str) -> list[int]:
+    """The numbers in a cgroup's file. Where there is no limit, it has "max" or -1."""
+    words = (CGROUP / name).read_text().split() if (CGROUP / name).exists() else []
+    return [int(word) for word in words if word.isdigit()]
 
 
 def tpu() -> Device | None:

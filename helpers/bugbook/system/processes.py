@@ -1,12 +1,14 @@
 """The one way to start a child process: under a guard that ends it when bugbook ends."""
 
+import functools
 import os
 import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
@@ -17,6 +19,29 @@ from bugbook.system.cache import PACKAGE
 GUARD = (sys.executable, "-I", "-S", str(PACKAGE / "inside/guard.py"))
 
 _thread = threading.local()
+
+
+@functools.cache
+def _landlock() -> int:
+    from bugbook.inside.guard import landlock_version
+
+    return landlock_version()
+
+
+def can_deny_writes() -> bool:
+    """Whether `only_writing` stops every kind of write on this machine."""
+    return _landlock() >= 3
+
+
+@contextmanager
+def only_writing(paths: Sequence[str]) -> Iterator[None]:
+    """The children that this thread starts meanwhile may write only to these and their TMPDIR."""
+    # Version 1 would also deny every move between folders, which would change what code does.
+    _thread.writable = paths if _landlock() >= 2 else ()
+    try:
+        yield
+    finally:
+        _thread.writable = ()
 
 
 class Child:
@@ -30,7 +55,7 @@ class Child:
         self._lifeline = os.fdopen(held, "wb")
         with os.fdopen(watched):
             self.process: subprocess.Popen[bytes] = subprocess.Popen(
-                [*GUARD, self.scratch, *command],
+                [*GUARD, self.scratch, *getattr(_thread, "writable", ()), "--", *command],
                 env={**env, "TMPDIR": self.scratch},
                 stdin=watched,
                 start_new_session=True,
@@ -49,7 +74,7 @@ class Pool(ThreadPoolExecutor):
     """Threads that wait on children. Leaving the `with` block, as on Ctrl-C, ends them all."""
 
     def __init__(self, jobs: int | None = None) -> None:
-        self.size = jobs or min(hardware.cpu_count(), 4)
+        self.size = jobs or hardware.usual_jobs()
         super().__init__(self.size, initializer=setattr, initargs=(_thread, "pool", self))
         self.closing = False
         self._children: WeakSet[Child] = WeakSet()

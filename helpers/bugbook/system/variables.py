@@ -9,7 +9,7 @@ import re
 from pathlib import Path
 
 from bugbook.system import cache, native, vault
-from bugbook.system.hardware import Device
+from bugbook.system.hardware import UNCHOSEN, Device
 
 HOST_ONLY = re.compile(
     # Where the host's Python, packages and libtpu are.
@@ -24,6 +24,8 @@ REACHES_PACKAGES = re.compile(
     r"(UV|PIP)_(.*INDEX.*|FIND_LINKS|.*TLS|.*CERTS?|.*_HOST|HTTP_.*|PROXY|OFFLINE|KEYRING_PROVIDER"
     r"|CACHE_DIR|CONFIG_FILE|NO_CONFIG|CONCURRENT_.*|PYTHON_(DOWNLOADS|INSTALL_MIRROR))"
 )
+# The idle threads of OpenMP and OpenBLAS spin unless they are told to sleep.
+QUIET_THREADS = {"OMP_WAIT_POLICY": "passive", "OPENBLAS_THREAD_TIMEOUT": "4"}
 
 
 def clean() -> dict[str, str]:
@@ -51,6 +53,8 @@ def on_device(variables: dict[str, str], device: Device) -> dict[str, str]:
         # Kaggle sets these two for a single process; they stop one process per core from starting.
         single = ("TPU_PROCESS_ADDRESSES", "CLOUD_TPU_TASK_ID")
         return {k: v for k, v in variables.items() if k not in single} | {"PJRT_DEVICE": "TPU"}
+    if device == UNCHOSEN:
+        return {"PJRT_DEVICE": "CPU"} | variables
     variables = variables | {"PJRT_DEVICE": "CPU"}
     if device.kind == "cpu":
         variables |= {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}

@@ -1,150 +1,239 @@
-"""The trial engine: prepares, schedules, runs and records trials. A search only chooses recipes.
+"""Run the trials that a search asks for. A search only chooses recipes, and reads their outcomes.
 
-with Engine(test, Settings()) as engine:
-    recipe = engine.resolver.of_its_day(["numpy==2.2.2", *engine.requirements])
-    outcome = engine.run(recipe)
+async def search(engine):
+    recipe = await engine.call(engine.resolver.of_its_day, ["numpy==2.2.2"])
+    return await engine.run(recipe)
+
+with Engine(test, Options()) as engine:
+    outcome = engine.conduct(search(engine))
 """
 
+import asyncio
 import os
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
+from collections import defaultdict
+from collections.abc import Callable, Coroutine, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from bugbook.envs import lockfile
-from bugbook.system import cache
-from bugbook.system.errors import Uninstallable
-from bugbook.system.processes import Pool
+from bugbook.system import cache, hardware, processes
+from bugbook.system.errors import BugbookError, Uninstallable
+from bugbook.system.hardware import CPU, UNCHOSEN, Device
+from bugbook.system.text import listed
 from bugbook.trials.attempts import Outcome, inventory_for
+from bugbook.trials.crew import Crew
 from bugbook.trials.inputs import Inputs
 from bugbook.trials.journal import Journal
+from bugbook.trials.options import Options
+from bugbook.trials.originals import Originals
 from bugbook.trials.recipes import Recipe
 from bugbook.trials.reproducers import Reproducer
-from bugbook.trials.scheduler import Scheduler
 from bugbook.trials.workers import Worker
 
+T = TypeVar("T")
 DEFAULT_TIMEOUT = 60.0
-HELPERS = 8  # Threads that resolve recipes or wait for trials, and need little CPU.
+CALLS = 8  # At once, beside the trials. They mostly wait for the index.
+MOST_RETRIES = 20  # Of one trial, each after it was allowed to write to one more place.
 SET_BY_THE_SHELL = ("_", "OLDPWD", "SHLVL", "COLUMNS", "LINES")
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The options that all searches share. Each is named after its flag in `cli/trials.py`."""
-
-    companions: Sequence[str] = ()  # Requirements, `-r FILE`, and folders of local projects.
-    python: str | None = None
-    match: str | None = None
-    timeout: float | None = None
-    source: bool = False
-    share: Sequence[str] = ()
-    jobs: int | None = None
+OUT_OF_MEMORY = ("SIGKILL", "MemoryError")
 
 
 class Engine:
     def __init__(
         self,
         test: Reproducer,
-        settings: Settings,
+        options: Options,
         say: Callable[[str], object] = print,
         sides: Sequence[str] = (),
     ) -> None:
         lockfile.check_system()
-        self.test, self.settings, self.say = test, settings, say
-        self.inputs = Inputs(test, settings.companions, settings.python, settings.source, sides)
-        self.projects = self.inputs.projects
-        self.inventory = inventory_for(test, [p.folder for p in self.projects], settings.share)
+        self.test, self.options, self.say = test, options, say
+        accelerators = hardware.accelerators(options.device)
+        usable = [d for d in accelerators if not test.pins or d.kind in test.pins.accelerators]
+        self._accelerator = usable[0] if usable else None
+        self.jobs = options.jobs or (1 if usable else hardware.usual_jobs())
+        self.inputs = Inputs(test, options.companions, options.python, options.source, sides)
+        folders = [project.folder for project in self.inputs.projects]
+        self.inventory = inventory_for(test, folders, options.share)
         self.seeking_a_hang = False  # Set by whoever learns that this is the failure.
-        new_worker = partial(Worker, test, self.inventory, self.projects)
-        self._scheduler, self._helpers = Scheduler(new_worker, settings.jobs), Pool(HELPERS)
-        self._futures: dict[tuple[Recipe, int], Future[Outcome]] = {}
+        self.runs: dict[Recipe, list[asyncio.Task[Outcome]]] = defaultdict(list)
+        self._linked = processes.can_deny_writes()
+        self._crew = Crew(self.jobs, self._new_worker)
+        self._pool = processes.Pool(self.jobs + CALLS)
+        self._device: asyncio.Task[Device] | None = None
         self._passes: list[float] = []  # Seconds that each took.
-        self._lock = threading.Lock()
-        variables = sorted(item for item in os.environ.items() if item[0] not in SET_BY_THE_SHELL)
-        shared = [(path, path.stat().st_mtime_ns) for path in self.inventory.shared]
-        state = (test.steps, test.start, self.inventory.files, shared, self.projects, variables)
-        self._journal = Journal(*state, settings.timeout)
+        self._unwritten: set[str] = set()  # Denied to trials that passed all the same.
+        self._originals: Originals | None = None
 
     def __enter__(self) -> "Engine":
-        try:
-            with self._scheduler.worker(None) as worker:
-                self.inputs.prepare(worker.workplace)
-            self.requirements, self.resolver = self.inputs.requirements, self.inputs.resolver
-            self.local_names = self.inputs.local_names
-        except BaseException:
-            self.__exit__(None)
-            raise
+        with ExitStack() as stack:
+            if not processes.can_deny_writes():
+                self._originals = Originals(self.inventory)
+                stack.callback(self._originals.close)
+            stack.callback(self._close_workers)
+            stack.enter_context(self._pool)
+            first = self._crew.add()
+            with first.building():
+                self.inputs.prepare(first.workplace)
+            self.resolver, self._journal = self.inputs.resolver, self._open_journal()
+            self._stack = stack.pop_all()
+        if self._accelerator and not self.options.jobs:
+            self.say(
+                f"Trials take turns on the {self._accelerator.name}; --device cpu runs several"
+            )
         if self._journal.outcomes:
             self.say(f"Resuming, with {len(self._journal.outcomes)} trials already made")
         return self
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
-        with self._helpers:  # They may be waiting for trials, so those end first.
-            self._scheduler.stop()
-        self._scheduler.close()
         if not error:
-            self._journal.discard()
+            self.forget()
+        self._stack.close()
 
-    @property
-    def jobs(self) -> int:
-        return self._scheduler.pool.size
+    def conduct(self, search: Coroutine[Any, Any, T]) -> T:
+        """Run a search to its end. It gets a thread, since a notebook's own has an event loop."""
+        interrupted: Future[None] = Future()
 
-    @property
-    def has_idle_worker(self) -> bool:
-        with self._lock:
-            return sum(not future.done() for future in self._futures.values()) < self.jobs
+        async def until_interrupted() -> T:
+            # Trials that are still going at the end are of no interest, nor are their errors.
+            asyncio.get_running_loop().set_exception_handler(lambda *_: None)
+            task = asyncio.create_task(search)
+            asyncio.wrap_future(interrupted).add_done_callback(lambda _: task.cancel())
+            return await task
 
-    def start(self, recipe: Recipe, repeat: int = 0) -> Future[Outcome]:
-        """Begin a trial, unless it is begun. Each `repeat` of a recipe is a run of its own."""
-        with self._lock:
-            if (recipe, repeat) not in self._futures:
-                self._futures[recipe, repeat] = self._scheduler.submit(
-                    recipe, partial(self._run, recipe, repeat)
-                )
-            return self._futures[recipe, repeat]
+        with ThreadPoolExecutor(1) as thread:
+            try:
+                return thread.submit(asyncio.run, until_interrupted()).result()
+            finally:
+                interrupted.set_result(None)
 
-    def run(self, recipe: Recipe, repeat: int = 0) -> Outcome:
-        return self.start(recipe, repeat).result()
+    def call(
+        self, function: Callable[..., T], *arguments: Any, **named: Any
+    ) -> "asyncio.Future[T]":
+        """Call a function that takes time, such as a resolver's, beside the search."""
+        return asyncio.wrap_future(self._pool.submit(function, *arguments, **named))
 
-    def meanwhile(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
-        """Call a function that mostly waits, for the index or for trials, beside the search."""
-        return self._helpers.submit(function, *arguments)
+    def start(self, recipe: Recipe, count: int = 1) -> None:
+        """Begin runs of the recipe, until `count` have been begun."""
+        runs = self.runs[recipe]
+        runs += [asyncio.create_task(self._trial(recipe, n)) for n in range(len(runs), count)]
+
+    async def run(self, recipe: Recipe, repeat: int = 0) -> Outcome:
+        self.start(recipe, repeat + 1)
+        return await self.runs[recipe][repeat]
+
+    async def read_installed(self, recipe: Recipe, read: Callable[[Path], T]) -> T:
+        """Call `read` with the site-packages folder of an environment that holds `recipe`."""
+        async with self._crew.worker(recipe) as worker:
+            await self.call(worker.install, recipe)
+            return await self.call(read, worker.environment.packages)
 
     def forget(self) -> None:
-        """Have the next search start afresh, since the user must mend something first."""
+        """Have the next search start afresh."""
         self._journal.discard()
 
-    @contextmanager
-    def installed(self, recipe: Recipe) -> Iterator[Path]:
-        """The site-packages folder of an environment that holds `recipe`, to read from."""
-        with self._scheduler.worker(recipe) as worker:
-            worker.install(recipe)
-            yield worker.environment.packages
+    @property
+    def notes(self) -> list[str]:
+        """What every report must say, whatever it found."""
+        notes = list(getattr(self.inputs, "notes", []))
+        left_out = sorted(self.inventory.left_out, key=lambda path: not self.inventory.holds(path))
+        if left_out:
+            names = listed(map(_shown, left_out))
+            notes.append(
+                f"Left out of the test's private copy: {names}. If it needs them, use --share."
+            )
+        if self._unwritten:
+            names = listed(map(_shown, sorted(self._unwritten)))
+            notes.append(f"The test was not allowed to write to {names}. If it must, use --share.")
+        return notes
 
-    def _run(self, recipe: Recipe, repeat: int, worker: Worker) -> Outcome:
+    def _new_worker(self) -> Worker:
+        return Worker(self.test, self.inventory, self.inputs.projects, self._linked)
+
+    def _close_workers(self) -> None:
+        with ThreadPoolExecutor(self.jobs) as threads:
+            list(threads.map(Worker.close, self._crew.workers))
+
+    def _open_journal(self) -> Journal:
+        inventory, test = self.inventory, self.test
+        variables = sorted(item for item in os.environ.items() if item[0] not in SET_BY_THE_SHELL)
+        given = (test.steps, test.start, replace(self.options, jobs=None), self.inputs.projects)
+        in_place = [path for path in inventory.linked if inventory.holds(path)]
+        circumstances = (given, sorted(inventory.stamps.items()), variables, self._accelerator)
+        return Journal(circumstances, [*in_place, *inventory.shared])
+
+    async def _trial(self, recipe: Recipe, repeat: int) -> Outcome:
         key = cache.digest(recipe, repeat)
-        outcome = self._journal.outcomes.get(key)
-        if not outcome:
+        if not (outcome := self._journal.outcomes.get(key)):
             try:
-                outcome = worker.run(recipe, self._timeout)
+                outcome = await self._allowed_run(recipe, repeat, alone=False)
+                failure = outcome.failure if self.jobs > 1 else None
+                if failure and (self._accelerator or failure.name in OUT_OF_MEMORY):
+                    # Another trial may have held what this one needed.
+                    outcome = await self._allowed_run(recipe, repeat, alone=True)
             except Uninstallable as error:
-                outcome = Outcome(obstacle=f"will not install: {error}")
-            if (
-                self._scheduler.pool.closing
-            ):  # We killed this trial while shutting down; do not record it.
-                raise KeyboardInterrupt
+                return Outcome(obstacle=f"will not install: {error}")
             self._journal.add(key, outcome)
         if not outcome.failure and not outcome.obstacle:
             self._passes.append(outcome.seconds)
+        self._unwritten.update(outcome.denied)
         return outcome
 
+    async def _allowed_run(self, recipe: Recipe, repeat: int, alone: bool) -> Outcome:
+        """A run that no denied write has made fail."""
+        self._device = self._device or asyncio.create_task(self._choose_device(recipe))
+        device = await self._device
+        for _ in range(MOST_RETRIES):
+            async with self._crew.worker(recipe, repeat > 0, alone) as worker:
+                outcome = await self.call(worker.run, recipe, self._timeout, device, self.jobs > 1)
+            if self._originals:
+                self._originals.check()
+            is_stale = self._crew.is_dismissed(worker)
+            if not outcome.denied or not (self._allow(worker, outcome.denied) or is_stale):
+                break
+        denied = [path.removeprefix(worker.workplace.top) for path in outcome.denied]
+        if denied and outcome.failure:
+            self.forget()
+            raise BugbookError(
+                f"the test fails after it was denied a write to {_shown(denied[-1])}, which is "
+                f"outside its private copy: {outcome.failure.summary()}. Have it write to a "
+                "relative path, or name a real file or folder that it may change with --share"
+            )
+        return replace(outcome, denied=denied)
+
+    def _allow(self, worker: Worker, denied: Sequence[str]) -> bool:
+        """Give later trials copies of what this one could not write to. False if there are none."""
+        before = self.inventory, self._linked
+        for path in denied:
+            if Path(os.path.realpath(path)).is_relative_to(worker.environment.path):
+                self._linked = False
+            elif (real := path.removeprefix(worker.workplace.top)) != path:
+                self.inventory = self.inventory.with_copy_of(real) or self.inventory
+        if before != (self.inventory, self._linked):
+            self._crew.dismiss_all()
+        return before != (self.inventory, self._linked)
+
+    async def _choose_device(self, recipe: Recipe) -> Device:
+        requested = self.options.device
+        if self.test.pins and requested != "cpu" and hardware.accelerators(requested):
+            async with self._crew.worker(recipe) as worker:
+                return await self.call(worker.choose_device, recipe, requested)
+        if self.test.pins or requested == "cpu":
+            return CPU
+        is_named = self._accelerator and (requested != "auto" or self._accelerator.kind == "tpu")
+        return self._accelerator if self._accelerator and is_named else UNCHOSEN
+
     def _timeout(self) -> float:
-        if given := self.settings.timeout or self.test.steps[-1].timeout:
+        if given := self.options.timeout or self.test.steps[-1].timeout:
             return given
         if self.seeking_a_hang and self._passes:  # No need now to wait each one out in full.
             return max(10, round(10 * min(self._passes)))
         return max(DEFAULT_TIMEOUT, round(5 * max(self._passes, default=0)))
+
+
+def _shown(path: str) -> str:
+    near = os.path.relpath(path) if os.path.isabs(path) else path
+    return path.replace(f"{Path.home()}/", "~/", 1) if near.startswith("../") else near

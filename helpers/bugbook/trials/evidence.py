@@ -1,23 +1,20 @@
 """Repeat trials until a verdict is not luck. A failure seen is a fact, but a pass may be chance."""
 
+import asyncio
 import math
-import threading
 import time
 from collections import defaultdict
-from collections.abc import Sequence
 
 from bugbook.kernel.failures import HANG
-from bugbook.system.errors import BugbookError
-from bugbook.trials.attempts import Outcome
+from bugbook.system.errors import NotTheBug
 from bugbook.trials.engine import Engine
-from bugbook.trials.judge import Judge, Verdict
+from bugbook.trials.judge import Judge
 from bugbook.trials.recipes import Recipe
-from bugbook.trials.verdicts import BAD, GOOD, SKIP
+from bugbook.trials.verdicts import BAD, GOOD, SKIP, Verdict
 
 LUCK = 0.01
 FAILURES = 4  # To be seen before passes are counted. With fewer, far more passes are needed.
 PASSES = 3  # At the least, after the first. With two, luck comes close to the limit.
-QUICK = 0.5  # Seconds. To repeat such a test now costs less than to install it again later.
 MOST_RUNS = 300  # Of one recipe.
 # A test that passes where it should fail is run again this often, or for this long.
 RACE_RUNS, RACE_SECONDS = 60, 45
@@ -48,94 +45,109 @@ class Evidence:
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        self.judge = Judge(engine.test, engine.settings.match)
+        self.judge = Judge(engine.test, engine.options.match)
         self.doubts: list[str] = []  # Why no answer can be given, if so.
-        self.is_quick = False  # Whether the test is, once the bug has been seen.
         self._known: Recipe | None = None  # One that has the bug.
-        self._runs: dict[Recipe, dict[int, Outcome]] = defaultdict(dict)
-        self._verdicts: dict[Recipe, dict[int, Verdict]] = defaultdict(dict)
-        self._lock = threading.Lock()
+        self._judged: dict[Recipe, dict[int, Verdict]] = defaultdict(dict)
 
-    def learn(
+    async def learn(
         self, bad: Recipe, label: str, good: Recipe | None = None, patient: bool = True
     ) -> bool:
         """Find out what the bug looks like, from a recipe said to have it. False if it is not seen.
 
         If `bad` passes, it is compared with what `good` prints, and then run again and again.
         """
-        try:
-            seen = self._learn_from(bad, label, range(1))
-            if not seen and good and not self.engine.settings.match:
-                seen = self._learn_drift(good, bad)
-            if not seen and not self.engine.settings.match:
-                seen = self.judge.learn_uncaught(self.engine.run(bad))
-            started, done = time.monotonic(), 1
-            while not seen and patient and done < RACE_RUNS:
-                if done > 2 and time.monotonic() - started > RACE_SECONDS:
-                    break
-                seen = self._learn_from(bad, label, range(done, done + 2 * self.engine.jobs))
-                done += 2 * self.engine.jobs
-        except BugbookError:
-            self.engine.forget()
-            raise
+        engine = self.engine
+        seen = await self._learn_from(bad, label, range(1))
+        if not seen and good and not engine.options.match:
+            seen = await self._learn_drift(good, bad)
+        if not seen and not engine.options.match:
+            seen = self.judge.learn_uncaught(await engine.run(bad))
+        started, done = time.monotonic(), 1
+        while not seen and patient and done < RACE_RUNS:
+            if done > 2 and time.monotonic() - started > RACE_SECONDS:
+                break
+            seen = await self._learn_from(bad, label, range(done, done + 2 * engine.jobs))
+            done += 2 * engine.jobs
         if seen:
             self._known, failure = bad, self.judge.failure
-            self.engine.seeking_a_hang = bool(failure and failure.name == HANG)
-            self._verdicts[bad] = {n: self.judge(run) for n, run in self._runs[bad].items()}
-            self.is_quick = self.engine.run(bad).seconds < QUICK
-            for n in range(FAILURES) if self.is_quick else ():
-                self.engine.start(bad, n)
+            engine.seeking_a_hang = bool(failure and failure.name == HANG)
+            self._judged = defaultdict(dict, {bad: {}})
         return seen
 
     def runs(self, recipe: Recipe) -> int:
-        return len(self._runs[recipe])
+        return sum(run.done() for run in self.engine.runs[recipe])
 
-    def verdict(self, recipe: Recipe) -> Verdict:
+    async def verdict(self, recipe: Recipe) -> Verdict:
         """Bad if any of its runs was. It is run once if it has not been."""
-        if not self._verdicts[recipe]:
-            self._repeat(recipe, 1)
-        with self._lock:
-            verdicts = [verdict for _, verdict in sorted(self._verdicts[recipe].items())]
+        await self.engine.run(recipe)
+        verdicts = self._verdicts(recipe)
         return next((verdict for verdict in verdicts if verdict.outcome == BAD), verdicts[0])
 
-    def steady_verdict(self, recipe: Recipe) -> Verdict:
+    async def steady_verdict(self, recipe: Recipe) -> Verdict:
         """A single run's where the bug has always shown, and else a confirmed one."""
-        return self.confirm(recipe) if self.counts[1] else self.verdict(recipe)
+        return await (self.confirm(recipe) if self.counts[1] else self.verdict(recipe))
 
-    def confirm(self, recipe: Recipe) -> Verdict:
+    async def confirm(self, recipe: Recipe) -> Verdict:
         """Repeat a good recipe until it fails, or its passes are too many to be luck."""
-        while (verdict := self.verdict(recipe)).outcome == GOOD and not self.doubts:
-            failures, misses = self.counts
+        if (await self.verdict(recipe)).outcome == GOOD:
+            await asyncio.gather(self.repeat_passes(recipe), self.repeat_failures())
+        return await self.repeat_passes(recipe)
+
+    async def repeat_passes(self, recipe: Recipe) -> Verdict:
+        """One half of `confirm`, for a search that may yet see the failures by itself."""
+        while (verdict := await self.verdict(recipe)).outcome == GOOD and not self.doubts:
+            verdicts, (failures, misses) = self._verdicts(recipe), self.counts
             # The search went looking for the first pass, so only the later ones count.
-            passes = sum(v.outcome == GOOD for v in self._verdicts[recipe].values()) - 1
-            more = passes_needed(max(failures, FAILURES), misses) - passes
-            if more > 0:  # First, since the rest of the search may bring the failures meanwhile.
-                for other in self._repeat_within_limit(recipe, min(more, 2 * self.engine.jobs)):
-                    if other.outcome == SKIP:
-                        self.doubts.append(f"A run passed, and its repeat gave {other.detail}.")
-            elif failures < FAILURES:
-                assert self._known
-                self._repeat_within_limit(self._known, FAILURES - failures)
+            more = passes_needed(max(failures, FAILURES), misses) - (len(verdicts) - 1)
+            if other := next((v for v in verdicts if v.outcome == SKIP), None):
+                self.doubts.append(f"A run passed, and its repeat gave {other.detail}.")
+            elif more > 0:
+                await self._repeat(recipe, min(more, max(PASSES, 2 * self.engine.jobs)))
             else:
                 break
         return verdict
 
+    async def repeat_failures(self) -> None:
+        """The other half. A pass means little until the bug has shown several times."""
+        while self._known and not self.doubts and (failures := self.counts[0]) < FAILURES:
+            await self._repeat(self._known, FAILURES - failures)
+
+    def fill(self, places: int, *passing: Recipe) -> None:
+        """Use the spare places of a round for repeats that a proof is likely to need."""
+        wanted = [(recipe, 1 + PASSES) for recipe in passing]
+        if self._known:
+            wanted.insert(0, (self._known, self.runs(self._known) + FAILURES - self.counts[0]))
+        for recipe, count in wanted:
+            begun = len(self.engine.runs[recipe])
+            self.engine.start(recipe, min(count, begun + places))
+            places -= len(self.engine.runs[recipe]) - begun
+
     @property
     def counts(self) -> tuple[int, int]:
         """How often the recipes that have the bug showed it, and how often they passed."""
-        with self._lock:
-            records = [[v.outcome for v in found.values()] for found in self._verdicts.values()]
+        records = [[v.outcome for v in self._verdicts(recipe)] for recipe in self._judged]
         bad = [record for record in records if BAD in record]
         return sum(r.count(BAD) for r in bad), sum(r.count(GOOD) for r in bad)
 
-    def _learn_from(self, recipe: Recipe, label: str, repeats: Sequence[int]) -> bool:
-        futures = {n: self.engine.start(recipe, n) for n in repeats}
-        self._runs[recipe] |= {n: future.result() for n, future in futures.items()}
-        return any(self.judge.learn(self._runs[recipe][n], label) for n in repeats)
+    def _verdicts(self, recipe: Recipe) -> list[Verdict]:
+        judged = self._judged[recipe]
+        for n, run in enumerate(self.engine.runs[recipe]):
+            if run.done() and n not in judged:
+                judged[n] = self.judge(run.result())
+        return [judged[n] for n in sorted(judged)]
 
-    def _learn_drift(self, good: Recipe, bad: Recipe) -> bool:
-        futures = [self.engine.start(recipe, n) for recipe in (good, bad) for n in range(2)]
-        runs = [future.result() for future in futures]
+    async def _learn_from(self, recipe: Recipe, label: str, repeats: range) -> bool:
+        runs = await asyncio.gather(*(self.engine.run(recipe, n) for n in repeats))
+        try:
+            return any(self.judge.learn(run, label) for run in runs)
+        except NotTheBug:  # The user must change something first.
+            self.engine.forget()
+            raise
+
+    async def _learn_drift(self, good: Recipe, bad: Recipe) -> bool:
+        twice = (self.engine.run(recipe, n) for recipe in (good, bad) for n in range(2))
+        runs = await asyncio.gather(*twice)
         if any(run.failure or run.obstacle for run in runs):
             return False
         versions = {
@@ -143,22 +155,13 @@ class Evidence:
         }
         return self.judge.learn_drift(runs[:2], runs[2:], versions)
 
-    def _repeat_within_limit(self, recipe: Recipe, count: int) -> list[Verdict]:
-        if self.runs(recipe) < MOST_RUNS:
-            return self._repeat(recipe, count)
+    async def _repeat(self, recipe: Recipe, count: int) -> None:
+        if (done := self.runs(recipe)) < MOST_RUNS:
+            self.engine.start(recipe, done + count)
+            await asyncio.gather(*self.engine.runs[recipe][: done + count])
+            return
         failures, misses = self.counts
         self.doubts.append(
             f"The bug showed in only {failures} of {failures + misses} runs, too few to tell a "
             "pass from luck. Have the test repeat the failing call in a loop."
         )
-        return []
-
-    def _repeat(self, recipe: Recipe, count: int) -> list[Verdict]:
-        done = len(self._verdicts[recipe])
-        futures = {n: self.engine.start(recipe, n) for n in range(done, done + count)}
-        runs = {n: future.result() for n, future in futures.items()}
-        verdicts = {n: self.judge(run) for n, run in runs.items()}
-        with self._lock:
-            self._runs[recipe] |= runs
-            self._verdicts[recipe] |= verdicts
-        return list(verdicts.values())

@@ -4,30 +4,23 @@ import os
 import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from bugbook.kernel.failures import EXIT, HANG, Failure
 from bugbook.kernel.sameness import Likeness, likeness
-from bugbook.system.errors import BugbookError
+from bugbook.system.errors import BugbookError, NotTheBug
 from bugbook.system.secrets import redact
 from bugbook.system.text import one_line
 from bugbook.trials import printed
 from bugbook.trials.attempts import Outcome
 from bugbook.trials.drift import Drift
 from bugbook.trials.reproducers import Reproducer
-from bugbook.trials.verdicts import BAD, GOOD, SKIP
+from bugbook.trials.verdicts import BAD, GOOD, SKIP, Verdict
 
 MISTAKES = ("SyntaxError", "IndentationError", "TabError", "NameError")
 # What a broken set-up gives as often as a bug does.
 SUSPECT = re.compile(
     rf"File.*Error|.*DirectoryError|(OS|Permission|Import|ModuleNotFound|Connection|CalledProcess)Error|SystemExit|{EXIT}|{HANG}"
 )
-
-
-class Verdict(NamedTuple):
-    outcome: str  # GOOD, BAD or SKIP.
-    detail: str  # One line, with secrets masked.
-    likeness: Likeness | None = None
 
 
 class Judge:
@@ -43,7 +36,7 @@ class Judge:
         self._in_background = False  # Whether it ends only a thread or a child process.
         self._in_output = True  # Whether --match looks beyond the failure.
 
-    def __call__(self, outcome: Outcome, device: str = "cpu") -> Verdict:
+    def __call__(self, outcome: Outcome) -> Verdict:
         failure = outcome.failure or (
             printed.uncaught(outcome.err) if self._in_background else None
         )
@@ -59,7 +52,7 @@ class Judge:
                 if difference
                 else Verdict(GOOD, "passes")
             )
-        alike = self._likeness(failure, device)
+        alike = self._likeness(failure, outcome.device)
         if alike in (Likeness.SAME, Likeness.REWORDED):
             return Verdict(BAD, summary, alike)
         return Verdict(SKIP, f"other failure: {summary}", alike)
@@ -68,18 +61,18 @@ class Judge:
         """Take this run for the bug. False if it shows none; refuses one that is not about it."""
         failure = outcome.failure
         if outcome.obstacle:
-            raise BugbookError(f"{label} cannot be tested: {self(outcome).detail}")
+            raise NotTheBug(f"{label} cannot be tested: {self(outcome).detail}")
         if failure and outcome.lacks:
-            raise BugbookError(
+            raise NotTheBug(
                 f"the test needs {outcome.lacks}, which is not in its private copy of your files. "
                 f"--share {outcome.lacks} lets it read and write the real one"
             )
         if failure and not self._match and not self._test.expects and (fault := _fault(outcome)):
-            raise BugbookError(fault)
+            raise NotTheBug(fault)
         if failure:
             self.failure, self._printed_too = failure, printed.traceback(outcome.err + outcome.out)
         if self(outcome).outcome == SKIP:
-            raise BugbookError(f"{label} does not fail in the expected way: {self(outcome).detail}")
+            raise NotTheBug(f"{label} does not fail in the expected way: {self(outcome).detail}")
         if failure and self._match and self._match.search(_text(failure)):
             self._in_output = False  # A release that only prints the same words has no bug.
         elif self._match:

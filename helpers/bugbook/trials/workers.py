@@ -1,80 +1,129 @@
-"""A worker runs one trial at a time, in an environment and a workplace that it uses again.
-
-Only the packages that differ are changed between trials, so torch stays put.
-"""
+"""A worker runs one trial at a time, in an environment and a workplace that it uses again."""
 
 import os
-import re
-import tempfile
-import time
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from bugbook.envs import sharing
-from bugbook.envs.environments import Scratch
+from bugbook.envs import plans
 from bugbook.envs.requirements import Project
-from bugbook.system import snapshots, variables
+from bugbook.kernel import devices
+from bugbook.kernel.client import Kernel
+from bugbook.system import cache, processes, snapshots, variables
 from bugbook.system.errors import BugbookError
-from bugbook.trials import projects
+from bugbook.system.hardware import Device
+from bugbook.trials import projects, tools
 from bugbook.trials.attempts import Outcome, attempt
 from bugbook.trials.inventory import Inventory
 from bugbook.trials.recipes import Recipe
 from bugbook.trials.reproducers import Reproducer
+from bugbook.trials.reuse import Reused
 from bugbook.trials.workplace import Workplace
 
 
 class Worker:
-    def __init__(self, test: Reproducer, inventory: Inventory, local: Sequence[Project]) -> None:
+    """With `linked`, the installed files are uv's hard links, which the test may not write to.
+
+    Otherwise they are copies, and are checked after each trial.
+    """
+
+    def __init__(
+        self, test: Reproducer, inventory: Inventory, local: Sequence[Project], linked: bool
+    ) -> None:
         self._test, self._local = test, local
-        self.environment, self.workplace = Scratch(), Workplace(inventory)
+        self.environment, self.workplace = Reused(linked), Workplace(inventory)
         self.held: Recipe | None = None  # What is installed, without edits.
-        self.seconds_a_pin = 0.0  # To install, when the environment was made.
-        self.seconds_a_run = 0.0  # The quickest so far.
         self._clean: snapshots.Snapshot = {}
-        self._needs: dict[Path, list[str]] = {}
 
     def close(self) -> None:
         self.environment.close()
         self.workplace.close()
 
+    def missing(self, recipe: Recipe) -> int:
+        """How many pins it would have to install."""
+        held = self.held
+        kept = held.pins if held and held.interpreter == recipe.interpreter else ()
+        return len(set(recipe.pins).difference(kept)) + (not kept)
+
     def install(self, recipe: Recipe) -> None:
-        recipe = replace(recipe, edits=())
+        recipe, environment = replace(recipe, edits=()), self.environment
         if recipe == self.held:
             return
-        before, self.held, started = self.held, None, time.monotonic()
+        before, self.held = self.held, None
         if not before or before.interpreter != recipe.interpreter:
-            self.environment.create(recipe.interpreter)
-        with projects.editable(self._local, self.workplace) as lines:
-            self.environment.install("\n".join([*recipe.pins, *lines]), *recipe.options)
-        self._clean = snapshots.take(self.environment.path)
+            environment.create(recipe.interpreter)
+            shutil.copyfile(
+                cache.PACKAGE / "inside/witness.py", environment.packages / "_bugbook_witness.py"
+            )
+            (environment.packages / "_bugbook_witness.pth").write_text("import _bugbook_witness\n")
+        with self.building(), projects.editable(self._local, self.workplace) as lines:
+            environment.hold(recipe, lines)
+        self._clean = {} if environment.linked else snapshots.take(environment.path)
         self.held = recipe
-        if not before:
-            self.seconds_a_pin = (time.monotonic() - started) / max(len(recipe.pins), 1)
 
-    def run(self, recipe: Recipe, timeout: Callable[[], float]) -> Outcome:
-        self.install(recipe)
-        installed, started = self.environment.installed(), time.monotonic()
-        env = variables.for_pinned(self.environment.path) | _python_path()
-        with self._edited(recipe), tempfile.TemporaryDirectory(prefix="bugbook-") as notes:
-            env["BUGBOOK_NOTES"] = notes
-            outcome = attempt(self._test, self.environment.python, env, self.workplace, timeout)
-            written = [path.read_text("utf-8") for path in sorted(Path(notes).iterdir())]
-        if self.environment.installed() != installed:
-            self.held = None
+    @contextmanager
+    def building(self) -> Iterator[None]:
+        """The build of a project runs its code, which must not write through the copy's links."""
+        if not self._local:
+            yield
+            return
+        wheels = os.environ.get("UV_CACHE_DIR") or cache.folder("wheels")
+        os.makedirs(wheels, exist_ok=True)
+        places = [*self.workplace.writable({}), str(self.environment.path), str(wheels)]
+        with processes.only_writing(places):
+            yield
+
+    def choose_device(self, recipe: Recipe, requested: str) -> Device:
+        """For a case, whose old releases may be unable to drive this machine's accelerator."""
+
+        def start(device: Device) -> Kernel:
+            self._install_for(recipe, device)
+            return Kernel(self.environment.python, self._variables(), device)
+
+        assert self._test.pins
+        return devices.choose(requested, self._test.pins.accelerators, start).device
+
+    def run(
+        self, recipe: Recipe, timeout: Callable[[], float], device: Device, crowded: bool
+    ) -> Outcome:
+        self._install_for(recipe, device)
+        environment, env = self.environment, self._variables()
+        if crowded:  # Idle threads that spin take the other trials' cores. Results are the same.
+            env = variables.QUIET_THREADS | env
+        installed, writable = (
+            environment.installed(),
+            [] if environment.linked else [environment.path],
+        )
+        with self._edited(recipe):
+            outcome = attempt(
+                self._test, environment.python, env, self.workplace, timeout, device, writable
+            )
+        if environment.installed() != installed:
             raise BugbookError("the test installs packages itself. Give them with --with instead")
-        needs = {name: self._requires(info) for name, info in installed.items()}
-        outcome = replace(outcome, needs=needs, shadowed=self._shadowed(installed), notes=written)
         self._tidy()
-        took = time.monotonic() - started
-        self.seconds_a_run = min(took, self.seconds_a_run or took)
-        return outcome
+        return replace(outcome, packages=environment.contents)
+
+    def _install_for(self, recipe: Recipe, device: Device) -> None:
+        self.install(recipe)
+        if device.kind == "tpu" and (pins := self._test.pins):
+            plans.add_libtpu(self.environment, pins.library, recipe.versions[pins.library])
+            self._clean = snapshots.take(self.environment.path)
+
+    def _variables(self) -> dict[str, str]:
+        env = variables.for_pinned(self.environment.path)
+        own, _, others = env["PATH"].partition(os.pathsep)
+        env["PATH"] = os.pathsep.join([own, tools.without_other_pythons(others)])
+        if "MPLCONFIGDIR" not in os.environ:  # The trial's home has the user's settings.
+            del env["MPLCONFIGDIR"]
+        return env | ({"PYTHONPATH": os.pathsep.join(python_path())} if python_path() else {})
 
     @contextmanager
     def _edited(self, recipe: Recipe) -> Iterator[None]:
         """Each edited file is moved aside, so that it comes back just as it was."""
         paths = {self.environment.packages / name: text for name, text in recipe.edits}
+        made = {next((p for p in reversed(path.parents) if not p.exists()), path) for path in paths}
         aside = {path: path.with_name(f".{path.name}.aside") for path in paths if path.exists()}
         for path, kept in aside.items():
             path.rename(kept)
@@ -82,46 +131,23 @@ class Worker:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text, encoding="utf-8")
         yield
+        for path in made:
+            snapshots.remove(path)
         for path, kept in aside.items():
             kept.replace(path)
 
     def _tidy(self) -> None:
-        """What a trial did to its environment must not decide the next."""
-        added, altered = snapshots.changes(self.environment.path, self._clean)
-        for name in added:
-            snapshots.remove(self.environment.path / name)
-        if altered:
-            self.held = None
-
-    def _requires(self, info: Path) -> list[str]:
-        if info not in self._needs:
-            headers = (info / "METADATA").read_text("utf-8", "replace").partition("\n\n")[0]
-            found = re.findall(r"(?m)^Requires-Dist: *(.+)", headers)
-            self._needs[info] = [line for line in found if not re.search(r"\bextra *==", line)]
-        return self._needs[info]
-
-    def _shadowed(self, installed: dict[str, Path]) -> dict[str, str]:
-        """Packages that the test cannot import, because a module of the user's has their name."""
-        paths = _python_path().get("PYTHONPATH", "").split(os.pathsep)
-        folders = [self._test.imports_from, *map(Path, filter(None, paths))]
-        mine = {}
-        for entry in os.listdir(self.environment.packages):
-            module = entry.removesuffix(".py")
-            for folder in folders if module.isidentifier() and self._test.kind != "case" else ():
-                if (folder / f"{module}.py").is_file() or (
-                    folder / module / "__init__.py"
-                ).is_file():
-                    mine[entry] = os.path.relpath(folder / module)
-        return {
-            name: mine[top]
-            for name, info in (installed.items() if mine else ())
-            for file, *_ in sharing.recorded_files(info)
-            if (top := file.partition("/")[0]) in mine and top not in ("test", "tests")
-        }
+        """What a trial did must not decide the next."""
+        if self._local:  # What their builds wrote in the copy cannot be put back without a build.
+            self.workplace.prepare()
+        if not self.environment.linked:
+            added, altered = snapshots.changes(self.environment.path, self._clean)
+            for name in added:
+                snapshots.remove(self.environment.path / name)
+            self.held = None if altered else self.held
 
 
-def _python_path() -> dict[str, str]:
+def python_path() -> list[str]:
     """The user's own folders on PYTHONPATH, without those that hold installed packages."""
     paths = os.environ.get("PYTHONPATH", "").split(os.pathsep)
-    own = [path for path in paths if path and not any(Path(path).glob("*.dist-info"))]
-    return {"PYTHONPATH": os.pathsep.join(own)} if own else {}
+    return [path for path in paths if path and not any(Path(path).glob("*.dist-info"))]

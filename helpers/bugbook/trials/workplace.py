@@ -6,26 +6,28 @@ The copy mirrors absolute paths, so /a/b is TOP/a/b, and relative paths between 
 import os
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 from bugbook.envs.environments import Scratch
-from bugbook.system import snapshots
-from bugbook.trials.inventory import Inventory
+from bugbook.system import cache, snapshots
+from bugbook.trials.inventory import CACHES, SETTINGS, Inventory
 
-# Variables that say where a library keeps what it builds.
-PLACES = re.compile(
-    r".*CACHE.*|XDG_(CONFIG|DATA|STATE)_HOME|.*_HOME_DIR|(HF|KERAS)_HOME|MPLCONFIGDIR"
-)
 # Downloads are the same whichever release asked for them.
-DOWNLOADS = re.compile(r"(HF_(HUB|XET)|HUGGINGFACE_HUB|TRANSFORMERS|TIKTOKEN|UV|PIP)_CACHE(_DIR)?")
-PATH_IN_TEXT = re.compile(r"""['"`]([^'"`\n]{1,500})['"`]|([^\s'"`:,()]*[/.][^\s'"`:,()]+)""")
+DOWNLOADS = re.compile(
+    r"(HF_(HUB|XET)|HUGGINGFACE_HUB|TRANSFORMERS|TIKTOKEN)_CACHE(_DIR)?|TORCH_HOME"
+)
+# What a copy of a .git folder does without. It borrows the objects, which git then only reads.
+BULK_OF_A_REPOSITORY = ("objects", "lfs", "modules", "worktrees", "logs", "*.ipc")
 
 
 class Workplace:
     def __init__(self, inventory: Inventory) -> None:
-        self._inventory, self._scratch = inventory, Scratch()
+        self.inventory, self._scratch = inventory, Scratch()
         self.top = str(self._scratch.path)
+        self.is_whole = True  # False once a test has changed what a build left here.
         self._clean: snapshots.Snapshot | None = None
 
     def close(self) -> None:
@@ -34,37 +36,43 @@ class Workplace:
     def at(self, real: str | Path) -> Path:
         return Path(self.top + str(real))
 
-    def translate(self, word: str) -> str:
-        """An argument or command line, with its absolute paths led into the copy."""
-        roots = "|".join(re.escape(str(root)) for root in self._inventory.roots if root.name)
-        pattern = rf"""(?<![^\s'"=:])(?=(?:{roots})(?![^\s'"/:]))"""
-        return re.sub(pattern, lambda _: self.top, word) if roots else word
+    def translate(self, text: str) -> str:
+        """An argument or a variable, with its absolute paths led into the copy."""
+        places = {str(root): str(root) for root in self.inventory.roots if root.name}
+        if os.path.realpath(typed := os.environ.get("PWD", "")) == os.getcwd() and len(typed) > 1:
+            places[typed] = os.getcwd()  # The shell may have come here through a link.
+        roots = "|".join(map(re.escape, sorted(places, key=len, reverse=True)))
+        pattern = rf"""(?:(?<![^\s'"=:,])|(?<=://)|(?<=:///))({roots})(?![^\s'"/:,])"""
+        return re.sub(pattern, lambda found: self.top + places[found[1]], text) if roots else text
 
     def prepare(self) -> None:
         """Make the copy or, if it is there, undo what the last trial did to it."""
-        folders, files = self._inventory.folders, self._inventory.files
+        kept = self.inventory
+        links = {*kept.linked, *map(str, kept.shared)}
+        paths = whole = {*kept.folders, *kept.files, *kept.repositories, *links}
         if self._clean is not None:
             added, altered = snapshots.changes(self._scratch.path, self._clean)
-            if not added and not altered:
-                return
-            for name in sorted([*added, *altered]):
-                snapshots.remove(self._scratch.path / name)
-        for folder in [*folders, os.path.expanduser("~/.cache")]:
-            if not any(map(Path(folder).is_relative_to, self._inventory.shared)):
-                self.at(folder).mkdir(parents=True, exist_ok=True)
-        for file in files:
-            if not os.path.lexists(self.top + file):
-                self.at(file).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy2(file, self.top + file)
-        for path in self._inventory.shared:
-            if not os.path.lexists(self.at(path)):
-                self.at(path).parent.mkdir(parents=True, exist_ok=True)
-                self.at(path).symlink_to(path)
-        self.keep()
+            changed = ["/" + name for name in (*added, *altered)]
+            used = {g for g in kept.repositories for p in changed if p.startswith(f"{g}/")}
+            for path in sorted({*changed, *used}):
+                snapshots.remove(self.at(path))
+            paths = {"/" + name for name in altered if not f"/{name}".startswith(tuple(used))}
+            self.is_whole &= paths <= whole
+            paths = paths & whole | used
+        for path in sorted(paths):
+            self._place(path, path in links)
+        if paths:
+            self.keep()
 
     def keep(self) -> None:
         """Take the copy as it is now for its clean state."""
         self._clean = snapshots.take(self._scratch.path)
+
+    def had(self, real: str) -> bool:
+        """Whether the clean copy has this path, or a link that leads to it."""
+        links = {*self.inventory.linked, *map(str, self.inventory.shared)}
+        above = map(str, Path(real).parents)
+        return real[1:] in (self._clean or {}) or not links.isdisjoint(above)
 
     def variables(self, given: Mapping[str, str], start: Path) -> dict[str, str]:
         """`given`, with the home and the libraries' caches led here. Downloads stay shared."""
@@ -77,26 +85,68 @@ class Workplace:
             "HUGGINGFACE_HUB_CACHE": models,
             "HF_TOKEN_PATH": hub / "token",
             "TORCH_HOME": caches / "torch",
-            **({"NETRC": home / ".netrc"} if (home / ".netrc").exists() else {}),
         }
-        private = {
-            name: self.top + value
-            for name, value in given.items()
-            if PLACES.fullmatch(name) and not DOWNLOADS.fullmatch(name) and value.startswith("/")
-        }
+        found = {name: str(path) for name, path in shared.items()} | dict(given)
         if paths := given.get("PYTHONPATH"):
-            absolute = (os.path.abspath(path) for path in paths.split(os.pathsep))
-            private["PYTHONPATH"] = os.pathsep.join(map(self.translate, absolute))
-        private |= {"HOME": str(self.at(home)), "PWD": str(self.at(start))}
-        return {name: str(path) for name, path in shared.items()} | dict(given) | private
+            found["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, paths.split(os.pathsep)))
+        # A real path can still be read, so none is led to a copy that may lack its file.
+        is_complete = not any(map(self.inventory.holds, self.inventory.left_out[:100]))
+        for name in (name for name in given if not DOWNLOADS.fullmatch(name)):
+            value = found[name]
+            if (CACHES.fullmatch(name) or SETTINGS.fullmatch(name)) and value.startswith("/"):
+                found[name] = self.top + value
+            elif name == "PYTHONPATH" or (is_complete and str(cache.root()) not in value):
+                found[name] = self.translate(value)
+        for name in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"):  # As set in a git hook.
+            found.pop(name, None)
+        # git must not climb out of the copy, and take a repository above it for the test's.
+        ceilings = os.pathsep.join([self.top, os.path.realpath(os.environ.get("TMPDIR", "/tmp"))])
+        moved = {"HOME": str(self.at(home)), "PWD": str(self.at(start))}
+        return found | moved | {"GIT_CEILING_DIRECTORIES": ceilings}
 
-    def lacks(self, text: str, start: Path) -> str:
-        """A path in `text` that the user has and the copy never had."""
-        for quoted, bare in PATH_IN_TEXT.findall(text[:20_000]):
-            here = os.path.normpath(os.path.join(self.at(start), quoted or bare.rstrip(".")))
-            name = os.path.relpath(here, self.top)
-            if here.startswith(self.top + "/") and name not in (self._clean or {}):
-                shared = any(map(Path("/", name).is_relative_to, self._inventory.shared))
-                if not shared and os.path.exists("/" + name):
-                    return os.path.relpath("/" + name)
-        return ""
+    def writable(self, variables: Mapping[str, str]) -> list[str]:
+        """All that a trial with these variables may write to, as real paths."""
+        precious = [*self.inventory.roots, Path.home(), cache.root()]
+        precious += [Path(os.environ.get("UV_CACHE_DIR") or cache.root())]
+        precious = [path.resolve() for path in precious]
+
+        def is_free(place: Path) -> bool:
+            return not any(path.is_relative_to(place) for path in precious)
+
+        # CUDA writes to /proc. /dev has the accelerators, and shared memory.
+        devices = ["/dev"] if is_free(Path("/dev")) else Path("/dev").glob("*")
+        common = ["/proc", "/tmp", "/var/tmp", *devices, *_downloads(variables)]
+        free = filter(is_free, (Path(place).resolve() for place in common if os.path.exists(place)))
+        ours = [Path(self.top), cache.folder("bytecode"), *self.inventory.shared]
+        return [*map(str, free), *(str(path.resolve()) for path in ours)]
+
+    def make_room_for_downloads(self, variables: Mapping[str, str], denied: Sequence[str]) -> bool:
+        """Only a folder that exists can be allowed, so make one when it is first needed."""
+        for folder, path in product(map(Path, _downloads(variables)), map(Path, denied)):
+            if not folder.exists() and (folder.is_relative_to(path) or path.is_relative_to(folder)):
+                folder.mkdir(parents=True, exist_ok=True)
+                return True
+        return False
+
+    def _place(self, path: str, as_link: bool) -> None:
+        here = self.top + path
+        if path in self.inventory.folders:
+            os.makedirs(here, exist_ok=True)
+        elif as_link:
+            if os.path.dirname(path) in self.inventory.folders:  # Else it is in a shared one.
+                os.symlink(path, here)
+        elif path in self.inventory.files:
+            with suppress(FileNotFoundError):  # Programs remove their own settings at any time.
+                shutil.copy2(path, here)
+        else:
+            bulk = shutil.ignore_patterns(*BULK_OF_A_REPOSITORY)
+            shutil.copytree(
+                path, here, ignore=lambda at, names: bulk(at, names if at == path else [])
+            )
+            cache.write(Path(here, "objects/info/alternates"), os.fsencode(f"{path}/objects"))
+
+
+def _downloads(variables: Mapping[str, str]) -> list[str]:
+    return [
+        path for name, path in variables.items() if DOWNLOADS.fullmatch(name) and path[:1] == "/"
+    ]

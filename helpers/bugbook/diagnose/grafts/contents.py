@@ -5,6 +5,7 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import PathDistribution
+from pathlib import Path
 
 from bugbook.envs import sharing
 from bugbook.envs.pins import name_of
@@ -17,18 +18,17 @@ LINKS = ("change|release|histor|news|what", "source|repos|code|github")  # The b
 
 
 class Contents:
-    def __init__(self, engine: Engine, recipe: Recipe, package: str) -> None:
+    def __init__(self, recipe: Recipe, package: str, folder: Path) -> None:
         self.recipe, self.version = recipe, recipe.versions[package]
-        self.sources: dict[str, str] = {}  # By path from site-packages.
-        with engine.installed(recipe) as folder:
-            infos = folder.glob("*.dist-info")
-            info = next(path for path in infos if name_of(path.name.partition("-")[0]) == package)
-            files = {row[0]: row[1] or self.version for row in sharing.recorded_files(info)}
-            for file in files:
-                if file.endswith(".py") and not file.startswith("../"):
-                    with suppress(UnicodeDecodeError):  # A graft is written as UTF-8.
-                        self.sources[file] = (folder / file).read_bytes().decode()
-            self._urls = PathDistribution(info).metadata.get_all("Project-URL") or []
+        self.sources: dict[str, str] = {}  # By path from site-packages, which is `folder`.
+        infos = folder.glob("*.dist-info")
+        info = next(path for path in infos if name_of(path.name.partition("-")[0]) == package)
+        files = {row[0]: row[1] or self.version for row in sharing.recorded_files(info)}
+        for file in files:
+            if file.endswith(".py") and not file.startswith("../"):
+                with suppress(UnicodeDecodeError):  # A graft is written as UTF-8.
+                    self.sources[file] = (folder / file).read_bytes().decode()
+        self._urls = PathDistribution(info).metadata.get_all("Project-URL") or []
         # With their hashes. One that the wheel gives no hash for counts as changed.
         self.compiled = {file: digest for file, digest in files.items() if COMPILED.search(file)}
         tops = tuple(sorted({"".join(file.partition("/")[:2]) for file in self.sources}))
@@ -39,9 +39,6 @@ class Contents:
         self.traced = replace(recipe, edits=tuple(tracer.items()))
         # For each file that was loaded: the lines that ran, and whether during an import.
         self.ran: dict[str, dict[int, bool]] = defaultdict(dict)
-        notes = "".join(engine.run(self.traced).notes)
-        for file, line, importing in re.findall(r"(?m)^(.+)\t(\d+)\t([01])$", notes):
-            self.ran[file][int(line)] = importing == "1"
 
     @property
     def link(self) -> str | None:
@@ -51,3 +48,11 @@ class Contents:
             url for kind in LINKS for label, _, url in labelled if re.search(kind, label.lower())
         )
         return next(map(str.strip, found), None)
+
+
+async def traced(engine: Engine, recipe: Recipe, package: str) -> Contents:
+    found = await engine.read_installed(recipe, lambda folder: Contents(recipe, package, folder))
+    notes = (await engine.run(found.traced)).traced
+    for file, line, importing in re.findall(r"(?m)^(.+)\t(\d+)\t([01])$", notes):
+        found.ran[file][int(line)] = importing == "1"
+    return found

@@ -1,12 +1,13 @@
 """Search for the fewest changes that, grafted into one release, make it behave as the other."""
 
+import asyncio
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from bugbook.diagnose.grafts.suspects import Suspects
 from bugbook.diagnose.subsets import Changes, Subsets
-from bugbook.system.text import one_line
+from bugbook.system.text import listed, one_line
 from bugbook.trials.evidence import Evidence
 from bugbook.trials.recipes import Recipe
 from bugbook.trials.verdicts import GOOD, SKIP
@@ -26,36 +27,42 @@ class Grafting:
 
     def __init__(self, evidence: Evidence, suspects: Suspects, wanted: str) -> None:
         self._evidence, self.suspects, self.wanted = evidence, suspects, wanted
-        self.subsets = Subsets(suspects.forces, self._flip)
+        self.subsets = Subsets(suspects.forces, self._flip, evidence.engine.jobs)
         self.cleared: Changes = frozenset()  # Grafted all together, these changed nothing.
         self._outcomes: dict[Changes, str] = {}
 
-    def proof(self) -> list[str]:
+    async def proof(self) -> list[str]:
         """The changes that flip the outcome, without those that they force. Empty if none do."""
-        while (found := self._search()) and not self._evidence.doubts:
+        while (found := await self._search()) and not self._evidence.doubts:
             passing = self._recipe(found) if self.wanted == GOOD else self.suspects.host.recipe
-            if self._evidence.confirm(passing).outcome == GOOD:
+            names = listed(self.suspects.changes[key].name for key in found)
+            self._evidence.engine.say(f"Likely, but unconfirmed: the change is in {names}")
+            if (await self._evidence.confirm(passing)).outcome == GOOD:
                 return [] if self._evidence.doubts else found
             if self.wanted != GOOD:
                 break
             self._outcomes.clear()  # A pass was luck. From now on each one is repeated.
         return []
 
-    def _search(self) -> list[str]:
+    async def _search(self) -> list[str]:
         suspects = self.suspects
         likely = [key for key in suspects.odds if key in suspects.ran | suspects.used]
-        if likely and (found := self._grown(likely[0])):
+        if likely and self.wanted == GOOD:  # The likeliest is most often right, and needs repeats.
+            self._evidence.fill(self._evidence.engine.jobs, self._recipe(likely[:1]))
+        if likely and (found := await self._grown(likely[0])):
             return found
         for group in filter(None, (suspects.ran, set(likely), set(suspects.odds))):
-            outcome = self._outcome(group)
+            outcome = await self._outcome(group)
             if outcome == self.wanted:
                 odds = {key: odds for key, odds in suspects.odds.items() if key in group}
                 with suppress(_Entangled):
-                    return sorted(self.subsets.smallest(odds), key=list(odds).index)
-                return self._best_so_far() or self._one_by_one(likely)
+                    return sorted(await self.subsets.smallest(odds), key=list(odds).index)
+                return self._best_so_far() or await self._one_by_one(likely)
             if outcome != SKIP:
                 self.cleared = self.subsets.closed(group)
-            elif found := self._one_by_one(likely):  # Halving would be misled by such failures.
+            elif found := await self._one_by_one(
+                likely
+            ):  # Halving would be misled by such failures.
                 return found
         return []
 
@@ -68,41 +75,44 @@ class Grafting:
                 found.append(key)
         return found if len(found) <= MOST_CHANGES else []
 
-    def _one_by_one(self, likely: list[str]) -> list[str]:
+    async def _one_by_one(self, likely: list[str]) -> list[str]:
         singles = [key for key in likely[1:] if key not in self.cleared][:MOST_SINGLES]
-        return next(filter(None, map(self._grown, singles)), [])
+        for at, key in enumerate(singles):
+            for ahead in singles[at : at + self._evidence.engine.jobs]:
+                self._evidence.engine.start(self._recipe([ahead]))
+            if found := await self._grown(key):
+                return found
+        return []
 
-    def _grown(self, first: str) -> list[str]:
+    async def _grown(self, first: str) -> list[str]:
         """One change, with those that it turns out to need, if that flips the outcome."""
         keys = [first]
-        while self._outcome(keys) == SKIP and len(keys) <= MOST_REMEDIES:
+        while await self._outcome(keys) == SKIP and len(keys) <= MOST_REMEDIES:
             if len(self._outcomes) > MOST_GRAFTS:
                 break
-            failure = self._evidence.engine.run(self._recipe(keys)).failure
+            failure = (await self._evidence.engine.run(self._recipe(keys))).failure
             if not (remedy := failure and self.suspects.remedy(failure, self.subsets.closed(keys))):
                 break
             keys.append(remedy)
-        if self._outcome(keys) != self.wanted:
+        if await self._outcome(keys) != self.wanted:
             return []
         for key in keys[:-1]:  # Without the last, it has failed already.
             fewer = [other for other in keys if other != key]
-            keys = fewer if self._outcome(fewer) == self.wanted else keys
+            keys = fewer if await self._outcome(fewer) == self.wanted else keys
         return keys
 
-    def _flip(self, sets: Sequence[Changes]) -> list[bool]:
+    async def _flip(self, sets: Sequence[Changes]) -> list[bool]:
         if len(self._outcomes) > MOST_GRAFTS:
             raise _Entangled
-        for keys in sets:
-            self._evidence.engine.start(self._recipe(keys))
-        return [self._outcome(keys) == self.wanted for keys in sets]
+        return [got == self.wanted for got in await asyncio.gather(*map(self._outcome, sets))]
 
     def _recipe(self, keys: Iterable[str]) -> Recipe:
         files = self.suspects.files(self.subsets.closed(keys))
         return replace(self.suspects.host.recipe, edits=tuple(files.items()))
 
-    def _outcome(self, keys: Collection[str]) -> str:
+    async def _outcome(self, keys: Collection[str]) -> str:
         if (whole := self.subsets.closed(keys)) not in self._outcomes:
-            verdict = self._evidence.steady_verdict(self._recipe(whole))
+            verdict = await self._evidence.steady_verdict(self._recipe(whole))
             self._outcomes[whole] = verdict.outcome
             names = [self.suspects.changes[key].name for key in self.suspects.odds if key in keys]
             more = f" and {len(whole) - len(names[:2])} more" * (len(whole) > len(names[:2]))

@@ -9,16 +9,15 @@ from typing import Any
 from packaging.version import Version
 
 from bugbook.diagnose.grafts.changes import lines_of
+from bugbook.diagnose.reports.render import Code, Part, Rendered, Table
 from bugbook.system import cache
 from bugbook.system.errors import BugbookError
-from bugbook.system.text import fenced, one_line, printable, table
 
-PATCH_MARK = "Written by `bugbook explain`."
 MOST_SHOWN = 10
 
 
 @dataclass(repr=False)
-class Explanation:
+class Explanation(Rendered):
     package: str
     bad: str
     good: str
@@ -54,37 +53,40 @@ class Explanation:
             return f"{what} is in {where}. {self.bad} passes with {them} taken from {self.good}."
         return f"{what} is in {where}. {self.good} has the bug with {them} taken from {self.bad}."
 
-    def text(self) -> str:
-        return "\n\n".join(filter(None, [self._findings(), printable(self.diff).rstrip()]))
+    def parts(self) -> list[Part]:
+        title = "Changes:" if self.status == "proven" else "Candidates, the likeliest first:"
+        return [
+            [self.summary(), *self.notes],
+            Table(title, _rows(self.changes)),
+            Table("Grafted with them:", _rows(self.supporting)),
+            [f"The project's own account: {self.link}"] if self.link else [],
+            Code("", self.diff, "diff"),
+        ]
 
     def write_patch(self, path: Path) -> None:
         check_patch(path)
         effect = "cures the failure" if self.applies_to == self.bad else "brings the failure back"
         where = f"With `patch -p1` in the site-packages of {self.package} {self.applies_to}"
-        cache.write(path, f"{PATCH_MARK}\n{where}, it {effect}.\n\n{self.diff}")
-
-    def __repr__(self) -> str:
-        return self.text()
-
-    def _repr_markdown_(self) -> str:
-        return "\n\n".join(
-            [fenced(self._findings()), *[fenced(self.diff, "diff")] * bool(self.diff)]
-        )
-
-    def _findings(self) -> str:
-        lines = [one_line(line, 2000) for line in (self.summary(), *self.notes)]
-        title = "Changes" if self.status == "proven" else "Candidates, the likeliest first"
-        for heading, found in ((title, self.changes), ("Grafted with them", self.supporting)):
-            rows = [("", one_line(c["name"]), one_line(c["file"])) for c in found[:MOST_SHOWN]]
-            rows += [("", f"and {len(found) - MOST_SHOWN} more", "")] * (len(found) > MOST_SHOWN)
-            lines += ["", f"{heading}:", table(rows)] if rows else []
-        lines += ["", f"The project's own account: {one_line(self.link)}"] if self.link else []
-        return "\n".join(lines)
+        body = cache.as_bytes(f"{where}, it {effect}.\n\n{self.diff}")
+        cache.write(path, _first_line(body) + b"\n" + body)
 
 
 def check_patch(path: Path) -> None:
-    if path.exists() and not (path.is_file() and path.read_bytes().startswith(PATCH_MARK.encode())):
-        raise BugbookError(f"{path} exists and is not a patch that bugbook wrote; choose another")
+    """Refuse to replace any file but a patch of ours that nobody has edited."""
+    first, _, body = (path.read_bytes() if path.is_file() else b"").partition(b"\n")
+    if path.exists() and first != _first_line(body):
+        raise BugbookError(
+            f"{path} exists and is not a patch that bugbook wrote, or was edited; choose another"
+        )
+
+
+def _first_line(body: bytes) -> bytes:
+    return f"Written by `bugbook explain`. Checksum: {cache.digest(body)}".encode()
+
+
+def _rows(changes: list[dict[str, str]]) -> list[tuple[str, ...]]:
+    more = [("", f"and {len(changes) - MOST_SHOWN} more", "")] if changes[MOST_SHOWN:] else []
+    return [*(("", c["name"], c["file"]) for c in changes[:MOST_SHOWN]), *more]
 
 
 def unified(before: Mapping[str, str], after: Mapping[str, str]) -> str:

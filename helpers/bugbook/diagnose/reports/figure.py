@@ -5,14 +5,12 @@ Neighbours that behaved alike are one block, so every boundary has both its rele
 
 import base64
 import io
+from collections.abc import Mapping
 from itertools import groupby
 
 from IPython.display import publish_display_data
 from PIL import Image, ImageDraw, ImageFont
 
-from bugbook.diagnose import wording
-from bugbook.diagnose.reports.timeline import Report, span
-from bugbook.system.text import one_line, printable
 from bugbook.trials.verdicts import BAD, GOOD, SKIP
 
 # Fill, ink and words. Colour-blind readers have the words, and blue against orange.
@@ -26,30 +24,19 @@ SCALE = 2  # Pixels to a point, for sharp text.
 WIDTH, ROW, GAP, PADDING = 520, 52, 4, 10
 
 
-def show(report: Report) -> None:
-    """The figure, then in words what it cannot hold."""
-    blocks = _blocks(report)
+def show(package: str, outcomes: Mapping[str, str]) -> None:
+    """`outcomes` has every release, from old to new, with "" for one that was not run."""
+    blocks = _blocks(outcomes)
     described = "; ".join(f"{versions}: {words}" for _, versions, words in blocks)
-    alt = f"Releases of {report.package}. {described}."
-    data = {"image/png": base64.b64encode(png(report)).decode(), "text/plain": alt}
+    alt = f"Releases of {package}. {described}."
+    data = {"image/png": base64.b64encode(_png(package, blocks)).decode(), "text/plain": alt}
     publish_display_data(data, {"image/png": {"alt": alt, "width": WIDTH}})
-    lines = [wording.for_python(line) for line in report.conclusion()]
-    lines += [
-        f"Cannot tell on {span(versions)}: {detail}"
-        for outcome, versions, detail in report.spells()
-        if outcome == SKIP
-    ]
-    print(*(one_line(line, 2000) for line in lines), sep="\n")
-    if report.traceback:
-        print(f"\nThe failure on {report.named}:\n{printable(report.traceback)}")
-        if report.constraint:
-            print(f"\nTo avoid it: {report.constraint}")
 
 
-def png(report: Report) -> bytes:
+def _png(package: str, blocks: list[tuple[str, str, str]]) -> bytes:
     large, small = (ImageFont.load_default(size * SCALE) for size in (17, 14))
     placed, x, y = [], GAP, 30
-    for outcome, versions, words in _blocks(report):
+    for outcome, versions, words in blocks:
         width = int(max(large.getlength(versions), small.getlength(words))) // SCALE + 2 * PADDING
         if x + width > WIDTH - GAP and x > GAP:
             x, y = GAP, y + ROW + GAP
@@ -57,7 +44,7 @@ def png(report: Report) -> bytes:
         x += width + GAP
     image = Image.new("RGB", (WIDTH * SCALE, (y + ROW + GAP) * SCALE), "white")
     draw = ImageDraw.Draw(image)
-    draw.text((GAP * SCALE, GAP * SCALE), f"{report.package}, from old to new", "black", large)
+    draw.text((GAP * SCALE, GAP * SCALE), f"{package}, from old to new", "black", large)
     for x, y, width, outcome, versions, words in placed:
         fill, ink, _ = STYLES[outcome]
         draw.rounded_rectangle([SCALE * n for n in (x, y, x + width, y + ROW)], 4 * SCALE, fill)
@@ -69,10 +56,10 @@ def png(report: Report) -> bytes:
     return file.getvalue()
 
 
-def _blocks(report: Report) -> list[tuple[str, str, str]]:
+def _blocks(outcomes: Mapping[str, str]) -> list[tuple[str, str, str]]:
     """Outcome, releases and words for each."""
-    blocks, outcomes = [], report.outcomes
-    for outcome, group in groupby(report.releases, lambda version: outcomes.get(version, "")):
+    blocks = []
+    for outcome, group in groupby(outcomes, outcomes.__getitem__):
         versions = list(group)
         count = f" ({len(versions)})" if len(versions) > 1 else ""
         ends = " to ".join(dict.fromkeys([versions[0], versions[-1]]))

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from itertools import groupby, pairwise
 from typing import Any
 
-from bugbook.diagnose import halving, wording
-from bugbook.system.text import code_span, escaped, fenced, one_line, printable, table
+from bugbook.diagnose import walk, wording
+from bugbook.diagnose.reports.render import Code, Part, Rendered, Table
+from bugbook.system.text import code_span, escaped, fenced, one_line, printable
 from bugbook.trials.verdicts import BAD, GOOD, SKIP
 
 MARKS = {GOOD: "✓", BAD: "✗", SKIP: "?"}
@@ -22,7 +23,7 @@ UNSURE = (
 
 
 @dataclass(repr=False)
-class Report:
+class Report(Rendered):
     package: str
     named: str
     status: str  # "found", "passes" (on the named release), "flaky" or "unsure".
@@ -49,8 +50,13 @@ class Report:
         if self.status != "found":
             return None, None, []
         side, outcomes = self.releases[self.releases.index(self.named) :: step], self.outcomes
-        bad, good = halving.boundary({n: outcomes[v] for n, v in enumerate(side) if v in outcomes})
+        bad, good = walk.boundary({n: outcomes[v] for n, v in enumerate(side) if v in outcomes})
         return side[bad], side[good] if good else None, side[bad + 1 : good][::step]
+
+    def boundary(self) -> list[str]:
+        """The releases on each side of the fix or, if there is none yet, of the break."""
+        pairs = [self.edge(step)[:2] for step in (1, -1)]
+        return [f"{self.package}=={version}" for version in next(filter(all, pairs), ())]
 
     def as_json(self) -> dict[str, Any]:
         (first_bad, last_good, before), (last_bad, first_fixed, after) = map(self.edge, (-1, 1))
@@ -115,9 +121,16 @@ class Report:
             rows.append((outcome, versions, detail))
         return rows
 
-    def text(self) -> str:
-        """For a terminal."""
-        return self._text(self.conclusion())
+    def parts(self) -> list[Part]:
+        rows = [
+            ("", _label(o), span(group), one_line(text, 90)) for o, group, text in self.spells()
+        ]
+        return [
+            self.conclusion(),
+            Table(self.package, rows),
+            Code(f"The failure on {self.named}:", self.traceback),
+            [f"To avoid it: {self.constraint}"] if self.constraint else [],
+        ]
 
     def markdown(self) -> str:
         rows = [
@@ -142,26 +155,23 @@ class Report:
         ]
         return "\n\n".join(filter(None, parts))
 
-    def __repr__(self) -> str:
-        return self._text(list(map(wording.for_python, self.conclusion())))
-
     def _ipython_display_(self) -> None:
-        from bugbook.diagnose.reports import figure
+        """The figure, then in words what it cannot hold."""
+        from bugbook.diagnose.reports import figure  # Only a notebook has what it imports.
 
-        figure.show(self)
-
-    def _text(self, conclusion: list[str]) -> str:
-        rows = [
-            ("", _label(o), span(versions), one_line(text, 90))
-            for o, versions, text in self.spells()
+        outcomes = self.outcomes
+        figure.show(self.package, {version: outcomes.get(version, "") for version in self.releases})
+        lines = [wording.for_python(line) for line in self.conclusion()]
+        lines += [
+            f"Cannot tell on {span(versions)}: {detail}"
+            for outcome, versions, detail in self.spells()
+            if outcome == SKIP
         ]
-        parts = [
-            "\n".join(one_line(line, 2000) for line in conclusion),
-            f"{self.package}\n{table(rows)}",
-            self.traceback and f"The failure on {self.named}:\n{printable(self.traceback)}",
-            self.constraint and f"To avoid it: {self.constraint}",
-        ]
-        return "\n\n".join(filter(None, parts))
+        print(*(one_line(line, 2000) for line in lines), sep="\n")
+        if self.traceback:
+            print(f"\nThe failure on {self.named}:\n{printable(self.traceback)}")
+            if self.constraint:
+                print(f"\nTo avoid it: {self.constraint}")
 
     def _unclear(self) -> list[list[str]]:
         """Each stretch of releases that holds a bad one and lies between good ones."""
@@ -170,7 +180,7 @@ class Report:
         found = []
         for stretch in stretches:
             bad = [n for n, version in enumerate(stretch) if outcomes.get(version) == BAD]
-            if bad and self.named not in stretch and stretch[0] not in outcomes:
+            if bad and stretch[bad[0]] in self.other_branches and stretch[0] not in outcomes:
                 # On a later branch. What leads up to it from the good release was inferred good.
                 stretch = stretch[bad[0] :]
             found += [stretch] if bad else []
@@ -209,12 +219,12 @@ class Report:
         return " ".join(lines)
 
     def _until_fixed(self, spells: list[list[str]]) -> str:
-        following = dict(pairwise(self.releases))
-        return "; ".join(
-            " to ".join(dict.fromkeys([spell[0], spell[-1]]))
-            + (f" (good from {following[spell[-1]]})" if spell[-1] in following else "")
-            for spell in spells
-        )
+        following, outcomes, words = dict(pairwise(self.releases)), self.outcomes, []
+        for spell in spells:
+            run = [version for version in spell if version in outcomes]
+            good = f" (good from {following[spell[-1]]})" if spell[-1] in following else ""
+            words.append(" to ".join(dict.fromkeys([run[0], run[-1]])) + good)
+        return "; ".join(words)
 
 
 def span(versions: list[str]) -> str:
