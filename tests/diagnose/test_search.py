@@ -1,6 +1,5 @@
 """The search, on generated release histories with skips and flips."""
 
-from bugbook.diagnose.halving import PATIENCE, boundary, next_probe
 import asyncio
 
 from hypothesis import given
