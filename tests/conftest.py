@@ -1,15 +1,17 @@
 import os
+import sys
 import uuid
 
 import pytest
 from histories import publish
 from hypothesis import settings
 from IPython.core.interactiveshell import InteractiveShell
-from support import BUGGY, DECLARE, SOUND, leftovers, until
+from support import BUGBOOK, BUGGY, DECLARE, ROOT, SOUND, leftovers, until
 from toy_index import ToyIndex
 from traitlets.config import Config
 
 import bugbook
+from bugbook.system import processes
 
 collect_ignore = ["public_bugs"]  # Its test files are inputs to bisect.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -28,6 +30,24 @@ def index():
 @pytest.fixture
 def history(index):
     return lambda letters: publish(index, letters)
+
+
+@pytest.fixture
+def sealed():
+    if not processes.can_deny_writes():
+        pytest.skip("this system has no Landlock")
+
+
+@pytest.fixture(params=[True, False], ids=["with Landlock", "without Landlock"])
+def landlock(request):
+    """Runs the test's commands both ways."""
+    usual = list(BUGBOOK)
+    if request.param:
+        request.getfixturevalue("sealed")
+    else:
+        BUGBOOK[:0] = [sys.executable, str(ROOT / "tests/without_landlock.py")]
+    yield request.param
+    BUGBOOK[:] = usual
 
 
 @pytest.fixture(autouse=True)

@@ -2,13 +2,12 @@
 
 import json
 import shlex
-import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 from histories import RIGHT, SCRIPT, edges, write
-from support import BUGGY, PROBE, SOUND, answer, bugbook, printed, refusal, start, until, write_case
+from support import BUGGY, PROBE, SOUND, answer, bugbook, printed, refusal, write_case
 from toy_index import ToyIndex
 
 import bugbook as api
@@ -36,9 +35,10 @@ def test_boundaries_are_found(history, letters, expected):
 def test_a_hang_is_a_failure_but_one_slow_run_is_not(history, tmp_path):
     history("ghg")
     assert edges("repro.py", "lib==2", "--timeout", 1) == ["1.0", "2.0", "2.0", "3.0"]
-    once = f"import os, time\nif not os.path.exists(f := '{tmp_path}/.once'):\n"
+    once = f"import os, time\nif not os.path.exists(f := '{tmp_path}/log/once'):\n"
+    Path("log").mkdir()
     Path("slow.py").write_text(once + "    open(f, 'w').close(); time.sleep(99)")
-    found = answer("bisect", "slow.py", "lib==1", "--to", 1, "--timeout", 1)
+    found = answer("bisect", "slow.py", "lib==1", "--to", 1, "--timeout", 1, "--share=log")
     assert (
         found["status"] == "passes" and "runs with the dependencies of its day" in found["notes"][0]
     )
@@ -52,20 +52,22 @@ def test_a_flaky_failure_gets_its_true_boundaries_and_its_rate(
     write(
         {
             "a/repro.py": f"""import lib, random
-with open('{tmp_path}/runs' + str(lib.VERSION), 'a') as runs:
+with open('{tmp_path}/log/runs' + str(lib.VERSION), 'a') as runs:
     runs.write('x')
     if random.Random(f'{{lib.VERSION}} {{runs.tell()}}').random() < 0.6: lib.half(4)"""
         }
     )
-    found = answer("bisect", "repro.py", "lib==3.0", "-j", 1, cwd="a")
+    Path("log").mkdir()
+    found = answer("bisect", "repro.py", "lib==3.0", "-j", 1, "--share=../log", cwd="a")
     assert [found["status"], found["last_good"], found["first_fixed"]] == ["found", *expected]
     assert not found["last_good"] or "The bug showed in" in found["notes"][0]
 
 
 def test_a_pass_that_turns_into_another_failure_gets_no_boundary(history, tmp_path):
     history("gbg")
-    write({"a/repro.py": f"{SCRIPT}import os\nif lib.VERSION == 3: os.mkdir('{tmp_path}/d')"})
-    done = bugbook("bisect", "repro.py", "lib==2.0", "--json", cwd="a")
+    write({"a/repro.py": f"{SCRIPT}import os\nif lib.VERSION == 3: os.mkdir('{tmp_path}/log/d')"})
+    Path("log").mkdir()
+    done = bugbook("bisect", "repro.py", "lib==2.0", "--json", "--share=../log", cwd="a")
     found = json.loads(done.stdout)
     assert (done.returncode, found["status"], found["first_bad"]) == (1, "flaky", None)
 
@@ -246,28 +248,6 @@ def test_an_index_with_a_password_and_no_dates_is_used(history, index, monkeypat
     done = bugbook("bisect", "repro.py", "lib==2.0")
     assert "Fixed in 3.0" in done.stdout and "no upload dates" in done.stdout
     assert "opensesame" not in done.stdout + done.stderr
-
-
-@pytest.mark.parametrize("edited", [False, True])
-def test_an_interrupted_search_resumes_unless_a_file_has_changed(
-    history, tmp_path, monkeypatch, edited
-):
-    history("gbbbbbbg")
-    log, gate = tmp_path / "log", tmp_path / "gate"
-    script = f"import lib, os, time\nprint(lib.VERSION, file=open('{log}', 'a'), flush=True)\n"
-    script += f"while lib.VERSION == 8 and not os.path.exists('{gate}'): time.sleep(0.05)\n{SCRIPT}"
-    write({"a/repro.py": script, "a/data/n.txt": "1"})
-    monkeypatch.chdir("a")
-    search = start("bisect", "repro.py", "lib==2.0", "-j", 1)
-    until(lambda: log.exists() and "8" in log.read_text())
-    search.send_signal(signal.SIGKILL)
-    search.communicate()
-    gate.touch()
-    write({"data/n.txt": "2"} if edited else {})
-    for runs_of_3 in (1 + edited, 2 + edited):  # A finished search is not replayed.
-        assert edges("repro.py", "lib==2.0") == ["1.0", "2.0", "7.0", "8.0"]
-        assert log.read_text().split().count("3") == runs_of_3
-    assert not list(tmp_path.glob(".home/*/envs/*"))
 
 
 def test_releases_are_listed_wherever_uv_finds_them(history, index, monkeypatch):

@@ -169,3 +169,12 @@ def test_where_halving_is_given_up_only_a_small_graft_stands(releases, monkeypat
     # Reverting either one would bring the bug back, so no change is tried alone.
     monkeypatch.setattr(grafting.Grafting, "_grown", lambda *_: asyncio.sleep(0, []))
     assert api.explain("repro.py", "lib==1.0", "lib==2.0", jobs=1).status == status
+
+
+def test_a_patch_is_replaced_only_if_nobody_has_edited_it(releases):
+    releases(BUGGY, SOUND)
+    for _ in range(2):
+        assert answer("explain", *PAIR, "--patch", "fix.patch")["status"] == "proven"
+    write({"fix.patch": (edited := Path("fix.patch").read_text() + "+mine\n")})
+    assert "was edited" in refusal("explain", *PAIR, "--patch", "fix.patch")
+    assert Path("fix.patch").read_text() == edited

@@ -185,8 +185,14 @@ class Bisector:
         if self.evidence.doubts:
             return "flaky"
         passed = any(verdict.outcome == GOOD for verdict in self._verdicts.values())
-        files = self._engine.inventory
+        files, first = self._engine.inventory, self._engine.runs[self.recipes[self._named]][0]
         suspect = self.evidence.judge.may_be_the_set_up or any(map(files.holds, files.left_out))
+        # A command that imported nothing of ours may have run another Python.
+        suspect |= (
+            self._engine.test.kind == "command"
+            and not first.result().imported
+            and not self._engine.options.match
+        )
         return "unsure" if suspect and not passed and self._releases.dated else "found"
 
     def _report(self, status: str) -> Report:

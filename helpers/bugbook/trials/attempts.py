@@ -83,7 +83,9 @@ def attempt(
         outcome = _with_notes(outcome, notes, start, [*places, kernel.scratch])
         hung = bool(outcome.failure and outcome.failure.name == HANG)
         hangs += hung
-        if not (hung and hangs == 1) and not workplace.make_room_for_downloads(env, outcome.denied):
+        workplace.make_room_for_downloads(env, outcome.denied)
+        may_write_more = outcome.denied and not set(workplace.writable(env)) <= set(places)
+        if not (hung and hangs == 1) and not may_write_more:
             break
     if outcome.failure or outcome.obstacle:
         said = f"{outcome.obstacle} {outcome.failure} {outcome.err[-2000:]}"

@@ -75,9 +75,7 @@ class Engine:
                 stack.callback(self._originals.close)
             stack.callback(self._close_workers)
             stack.enter_context(self._pool)
-            first = self._crew.add()
-            with first.building():
-                self.inputs.prepare(first.workplace)
+            self.inputs.prepare(self._crew.add().workplace)
             self.resolver, self._journal = self.inputs.resolver, self._open_journal()
             self._stack = stack.pop_all()
         if self._accelerator and not self.options.jobs:
@@ -138,7 +136,7 @@ class Engine:
     @property
     def notes(self) -> list[str]:
         """What every report must say, whatever it found."""
-        notes = list(getattr(self.inputs, "notes", []))
+        notes = list(self.inputs.notes)
         left_out = sorted(self.inventory.left_out, key=lambda path: not self.inventory.holds(path))
         if left_out:
             names = listed(map(_shown, left_out))

@@ -159,9 +159,9 @@ class Inventory:
             paths = [os.path.join(folder, name) for name in _names(folder)]
             rest = [p for p in paths if p not in kept and not p.endswith("/__pycache__")]
             if processes.can_deny_writes() and len(rest) <= (MOST_LINKS if is_ours else 5000):
-                self.linked += [path for path in rest if not _is_a_python(path)]
+                self.linked += [path for path in rest if not is_a_python(path)]
             elif is_ours or Path(folder).is_relative_to(Path.home()):
-                self.left_out += [p for p in rest if len(rest) > 100 or not _is_a_python(p)]
+                self.left_out += [p for p in rest if len(rest) > 100 or not is_a_python(p)]
 
     def _is_shared(self, path: str) -> bool:
         return any(map(Path(path).is_relative_to, self.shared)) if self.shared else False
@@ -188,7 +188,7 @@ def _names(folder: str | Path) -> list[str]:
     return []
 
 
-def _is_a_python(path: str) -> bool:
+def is_a_python(path: str) -> bool:
     return any(os.path.exists(f"{path}/{mark}") for mark in MARKS_OF_A_PYTHON)
 
 

@@ -10,11 +10,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from packaging.version import Version
-
 from bugbook.envs import sharing
 from bugbook.envs.environments import Scratch
-from bugbook.envs.pins import version_of
 from bugbook.trials.recipes import Recipe
 
 
@@ -45,16 +42,8 @@ class Reused(Scratch):
         pinned, before = "\n".join([*recipe.pins, *projects]), self._records
         self.install(pinned, *recipe.options)
         self._records = self._read()
-        # To uv, a build such as 1.0+cpu that is installed already will do for 1.0.
-        other_builds = {
-            name
-            for name, version in self.versions().items()
-            if self._records[name] is before.get(name)
-            and (wanted := version_of(recipe.lines.get(name, "")))
-            and Version(wanted) != Version(version)
-        }
         # One at a time and by name, so that the same package always has the last word.
-        for name in sorted(other_builds | self._damaged(before)):
+        for name in sorted(self._damaged(before)):
             self.install(pinned, *recipe.options, again=[name])
             self._records = self._read()
 

@@ -120,13 +120,11 @@ class Workplace:
         ours = [Path(self.top), cache.folder("bytecode"), *self.inventory.shared]
         return [*map(str, free), *(str(path.resolve()) for path in ours)]
 
-    def make_room_for_downloads(self, variables: Mapping[str, str], denied: Sequence[str]) -> bool:
+    def make_room_for_downloads(self, variables: Mapping[str, str], denied: Sequence[str]) -> None:
         """Only a folder that exists can be allowed, so make one when it is first needed."""
         for folder, path in product(map(Path, _downloads(variables)), map(Path, denied)):
-            if not folder.exists() and (folder.is_relative_to(path) or path.is_relative_to(folder)):
+            if folder.is_relative_to(path) or path.is_relative_to(folder):
                 folder.mkdir(parents=True, exist_ok=True)
-                return True
-        return False
 
     def _place(self, path: str, as_link: bool) -> None:
         here = self.top + path
