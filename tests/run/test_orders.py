@@ -86,7 +86,7 @@ def test_results_of_the_first_release_are_read():
 
 @pytest.mark.parametrize("command", [["bugbook", "run", "a.ipynb"], ["papermill", "a.ipynb", "o"]])
 def test_files_that_cells_left_open_are_flushed(command):
-    write = "log = open({}, 'w')\nprint('a,b', file=log)".format
+    write = "log = open({}, 'w')\nprint('a,b', file=log)\nlog.cycle = log".format
     write_case(
         "a.ipynb",
         FIXED,

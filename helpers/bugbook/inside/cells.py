@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import ast
+import atexit
 import builtins
+import fcntl
+import gc
 import os
 import re
 import sys
@@ -36,6 +39,8 @@ class Cells:
         self._interactive = False
         self._attempts: dict[str, dict[str, tuple[object, object]]] = {}
         vars(builtins).update(display=self.display, DEVICE=os.environ["BUGBOOK_DEVICE"])
+        if os.environ.pop("BUGBOOK_QUICK_EXIT", ""):
+            atexit.register(skip_last_collections)  # It runs after the handlers that cells add.
 
     def run(self, source: str, check: str, ipython: bool) -> None:
         if self.kernel.current:
@@ -190,6 +195,16 @@ class Cells:
     def _breakpoint(self, *_: object, **__: object) -> None:
         if self.kernel.attended():
             self.shell().new_debugger().set_trace(sys._getframe(1))
+
+
+def skip_last_collections() -> None:
+    """Collecting torch's objects at the exit is slow. It is needed only to flush an open file."""
+    for descriptor in map(int, os.listdir("/dev/fd")):
+        with suppress(OSError):  # The listing's own descriptor is closed again.
+            is_writable = fcntl.fcntl(descriptor, fcntl.F_GETFL) & (os.O_WRONLY | os.O_RDWR)
+            if is_writable and os.path.isfile(f"/dev/fd/{descriptor}"):
+                return
+    gc.freeze()
 
 
 def with_show_hook(statement: ast.stmt) -> list[ast.stmt]:

@@ -20,6 +20,10 @@ from bugbook.system.errors import BugbookError, CellFailed
 from bugbook.system.hardware import Device
 
 FINISH = 5  # Seconds that a kernel has to flush its files and exit, before it is killed.
+SETTINGS = {
+    "OMP_WAIT_POLICY": "passive",  # Kernels run side by side, and idle threads would spin.
+    "BUGBOOK_QUICK_EXIT": "1",  # Unlike a search, a notebook does not judge how a kernel exits.
+}
 
 
 class Session:
@@ -142,7 +146,7 @@ class Session:
                 other._has_turn = False
             self._has_turn = True
             records.send(records.Turn())
-        return Kernel(built.python, variables.for_pinned(built.path), device)
+        return Kernel(built.python, SETTINGS | variables.for_pinned(built.path), device)
 
 
 def groups(sessions: Sequence[Session], cell: Cell) -> list[Sequence[Session]]:

@@ -27,6 +27,9 @@ from bugbook.system.processes import Pool
 from bugbook.system.secrets import redact
 from bugbook.system.text import counted, size
 
+# With more than one compile thread, torch starts a second Python as its compiler is imported.
+CORE_LIMITS = ("OMP_NUM_THREADS", "TORCHINDUCTOR_COMPILE_THREADS")
+
 
 @dataclass
 class Batch:
@@ -166,8 +169,9 @@ class Batch:
             "BUGBOOK_NOTEBOOK": str(case.path),
         }
         workers = min(self._pool.size, len(self.cases))
-        if workers > 1 and "OMP_NUM_THREADS" not in os.environ:
-            env["OMP_NUM_THREADS"] = str(max(1, hardware.cpu_count() // workers))
+        if workers > 1:
+            share = str(max(1, hardware.cpu_count() // workers))
+            env |= {name: os.environ.get(name, share) for name in CORE_LIMITS}
 
         def progress(done: int, total: int) -> None:
             self._progress[case.id] = f"{case.id} {done}/{total}"
