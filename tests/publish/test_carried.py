@@ -111,14 +111,16 @@ def test_the_files_that_a_cell_names(tmp_path, source, expected):
     "source, name",
     [
         ("train('data')", "data"),
+        ("train('data'); open('data/a.csv')", "data"),
         ("Path('data')", "data/.key"),
+        ("open(f'{here}/mine.json')", "mine.json"),
+        ("sys.path.append('..')", ".."),
         ("open('.env')", ".env"),
         ("glob('*.json')", "*.json"),
         ("run('cat mine.json', shell=True)", "mine.json"),
         ("open('mine.json'", "mine.json"),
-        (f"open({__file__!r})", __file__),
+        pytest.param(f"open({__file__!r})", __file__, id="absolute"),
     ],
-    ids=range(7),
 )
 def test_what_stays_behind_is_named(tmp_path, capsys, source, name):
     for file in FILES:

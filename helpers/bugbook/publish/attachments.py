@@ -24,8 +24,10 @@ def find(notebook: Path, sources: Sequence[str]) -> dict[str, bytes]:
     folder, total = notebook.parent, 0
     found: dict[str, bytes] = {}
     left: dict[str, str] = {}  # The reason for each.
+    whole = {notebook.name}
     while sources:
         names, sources = _named(mentions.read(sources), folder, left), []
+        whole.update(names)
         for name in (file for each in names for file in _files_in(each, notebook, left)):
             if name in found or name == notebook.name:
                 continue
@@ -41,7 +43,7 @@ def find(notebook: Path, sources: Sequence[str]) -> dict[str, bytes]:
             if name.endswith(".py"):
                 sources.append(text)
     for name, reason in left.items():
-        if not any(Path(file).is_relative_to(name) for file in found):
+        if _is_hidden(Path(name)) or not any(map(Path(name).is_relative_to, whole)):
             print(one_line(f"Left out of {notebook.stem}: {name}. {reason}", 1000), file=sys.stderr)
     return dict(sorted(found.items()))
 
@@ -71,8 +73,11 @@ def _named(words: mentions.Mentions, folder: Path, left: dict[str, str]) -> list
         if _is_relative(word) and os.path.exists(folder / word):
             left[word] = f'The code does not use it as a path. If it is one, write Path("{word}").'
     for word in map(os.path.normpath, words.paths):
-        if os.path.isabs(word) and os.path.isfile(word) and os.path.getsize(word):
+        place = os.path.expanduser(word) if word.isprintable() else ""
+        if os.path.isabs(place) and os.path.isfile(place) and os.path.getsize(place):
             left[word] = "Its path is absolute."
+        elif set(word.split("/")) == {".."}:
+            left[word] = "It is outside the notebook's folder."
         elif _is_relative(word) and os.path.exists(folder / word):
             names.append(word)
         elif _is_relative(word):

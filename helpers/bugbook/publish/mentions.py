@@ -44,7 +44,8 @@ def read(sources: Sequence[str]) -> Mentions:
         if (text := _text(node)) and node not in never:
             is_path = node in used or (node not in labels and LIKE_A_PATH.search(text))
             (found.paths if is_path else found.others).append(text)
-            found.others += filter(LIKE_A_PATH.search, WORD.findall(text))
+            for word in filter(LIKE_A_PATH.search, WORD.findall(text)):
+                found.others.append(word.removeprefix("{}").lstrip("/"))  # As in f"{here}/a.csv".
     return found
 
 
