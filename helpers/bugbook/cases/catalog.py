@@ -97,7 +97,7 @@ class Case:
     def parameters_cell(self) -> ipynb.Json | None:
         """Kaggle drops tags when it saves, so the cell is also known by its first words."""
         for cell in self.notebook["cells"]:
-            tagged = "parameters" in cell["metadata"].get("tags", [])
+            tagged = "parameters" in ipynb.tags(cell)
             if "outputs" in cell and (tagged or cell["source"].startswith("# Parameters")):
                 return dict(cell)
         return None

@@ -4,12 +4,11 @@ import re
 import shlex
 
 from bugbook.cases import ipynb
-from bugbook.cases.ipynb import Json
+from bugbook.cases.ipynb import ANSWER_TAG, Json
 from bugbook.notebook import cells
 from bugbook.system.errors import BugbookError
 
 SOLUTION = re.compile(r"\s*<details>\s*<summary>Solution</summary>(.*)</details>\s*", re.S)
-ANSWER_TAG = "injected-answer"
 CODE = re.compile(r"(?ms)^```python\n(.*?)^```$")
 
 
@@ -20,11 +19,7 @@ def solution(cell: Json) -> str:
 
 
 def without_solutions(notebook: Json) -> Json:
-    kept = [
-        cell
-        for cell in notebook["cells"]
-        if not solution(cell) and ANSWER_TAG not in cell["metadata"].get("tags", [])
-    ]
+    kept = [c for c in notebook["cells"] if not solution(c) and ANSWER_TAG not in ipynb.tags(c)]
     return notebook | {"cells": kept}
 
 

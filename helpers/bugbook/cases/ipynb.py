@@ -10,6 +10,7 @@ from bugbook.system.text import one_line
 
 Json = dict[str, Any]
 PARAMETERS_TAG = "injected-parameters"  # papermill's, on the cell that sets what `-p` gave.
+ANSWER_TAG = "injected-answer"  # On the cells with which `--solutions` tries a checker.
 
 
 def load(path: Path) -> Json:
@@ -28,6 +29,15 @@ def load(path: Path) -> Json:
 
 def new_cell(kind: str, source: str, name: str) -> Json:
     return _uniform({"cell_type": kind, "source": source, "id": name}, 0)
+
+
+def tags(cell: Json) -> set[str]:
+    return set(cell["metadata"].get("tags", []))
+
+
+def is_injected(cell: Json) -> bool:
+    """Whether a run added this cell."""
+    return bool(tags(cell) & {PARAMETERS_TAG, ANSWER_TAG})
 
 
 def sources(notebook: Json, kind: str) -> list[str]:
@@ -57,7 +67,7 @@ def publishable(notebook: Json, name: str) -> Json:
     """
     cells = []
     for number, cell in enumerate(notebook["cells"], 1):
-        if PARAMETERS_TAG in cell["metadata"].get("tags", []):  # A record of a command line.
+        if PARAMETERS_TAG in tags(cell):  # A record of a command line.
             cell = cell | {"source": secrets.redact(cell["source"])}
         elif secret := secrets.found_in(cell["source"]):
             start = one_line(secrets.redact(cell["source"]).partition("\n")[0], 30)

@@ -133,9 +133,7 @@ class Waiting(Audience):
 
 @contextmanager
 def on_interrupt(handler: Callable[[int, Any], object]) -> Iterator[None]:
-    if (
-        threading.current_thread() is not threading.main_thread()
-    ):  # As in one of Jupyter's subshells.
+    if threading.current_thread() is not threading.main_thread():  # As in Jupyter's subshells.
         yield
         return
     previous = signal.signal(signal.SIGINT, handler)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
-from bugbook.cases.exercises import ANSWER_TAG
+from bugbook.cases import ipynb
 from bugbook.cases.ipynb import PARAMETERS_TAG, Json
 from bugbook.notebook import cells
 from bugbook.notebook.records import Orders, Ran, Record, Remark, Stopped, Turn
@@ -85,7 +85,7 @@ def ending_of_probe(execution: Execution, execute: Callable[[Json], Execution]) 
 def ignored(execution: Execution, orders: Orders) -> str:
     """Which order the notebook did not follow, in words. Empty if it followed them all."""
     failing = [c for c in _code(execution.notebook) if _pinned(c, "fails")]
-    deciding = [cell for cell in failing if _is_probe(cell)] or failing
+    deciding = [cell for cell in failing if _pinned(cell, "probe")] or failing
     why = "Its environment is not the one written in the notebook, or it is an export of 0.1.0"
     if orders.changes and not any(execution.sent(Ran, cell) for cell in deciding):
         return f"the failing cell ran without what --with asked for. {why}"
@@ -94,30 +94,25 @@ def ignored(execution: Execution, orders: Orders) -> str:
     return ""
 
 
-def _is_probe(cell: Json) -> bool:
-    return _pinned(cell, "probe")
-
-
 def _only_the_probe(notebook: Json) -> Json:
     """The probe's cells, with the plain cells that prepare the notebook or declare environments."""
     kept, opening = [], True
     for cell in _code(notebook):
         pinned = cells.is_pinned(cell["source"])
         opening = opening and not pinned
-        sets_parameters = {"parameters", PARAMETERS_TAG} & set(cell["metadata"].get("tags", []))
+        sets_parameters = {"parameters", PARAMETERS_TAG} & ipynb.tags(cell)
         declares = not pinned and "bugbook.environment" in cell["source"]
-        if _is_probe(cell) or opening or sets_parameters or declares:
+        if _pinned(cell, "probe") or opening or sets_parameters or declares:
             kept.append(cell)
-    while kept and not (_is_probe(kept[-1]) and _pinned(kept[-1], "fails")):
+    while kept and not (_pinned(kept[-1], "probe") and _pinned(kept[-1], "fails")):
         kept.pop()
     return notebook | {"cells": kept}
 
 
 def _number(cell: Json, notebook: Json) -> int:
     """Its place in the notebook as written, from 1."""
-    added = {PARAMETERS_TAG, ANSWER_TAG}
     above = notebook["cells"][: notebook["cells"].index(cell) + 1]
-    return sum(not added & set(other["metadata"].get("tags", [])) for other in above)
+    return sum(not ipynb.is_injected(other) for other in above)
 
 
 def _pinned(cell: Json, option: str) -> bool:

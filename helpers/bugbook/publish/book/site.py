@@ -5,12 +5,13 @@ import json
 import shutil
 import tempfile
 from collections.abc import Sequence
+from itertools import filterfalse
 from pathlib import Path
 
 from sphinx.application import Sphinx
 from sphinx.util.docutils import docutils_namespace
 
-from bugbook.cases import catalog, course, exercises, ipynb
+from bugbook.cases import catalog, course, ipynb
 from bugbook.cases.catalog import Case
 from bugbook.publish import export
 from bugbook.publish.book import evidence, guides, pages
@@ -114,10 +115,5 @@ def _from_run(run: Path, names: Sequence[str]) -> list[tuple[Case, Case, str]]:
 def _source(executed: Case) -> Case:
     """The executed notebook without the cells that the run added."""
     case = Case(executed.path)
-    case.notebook["cells"] = [
-        cell
-        for cell in case.notebook["cells"]
-        if "injected-parameters" not in cell["metadata"].get("tags", [])
-        and exercises.ANSWER_TAG not in cell["metadata"].get("tags", [])
-    ]
+    case.notebook["cells"] = list(filterfalse(ipynb.is_injected, case.notebook["cells"]))
     return case
