@@ -24,7 +24,9 @@ class Lesson(NamedTuple):
     case: Case
 
 
-class Part(NamedTuple):
+class Unit(NamedTuple):
+    """One part of the course."""
+
     name: str
     about: str
     lessons: list[Lesson]
@@ -35,7 +37,7 @@ def locate(cases: Iterable[Case]) -> Path | None:
     return next(filter(Path.is_file, (case.path.with_name(FILE) for case in cases)), None)
 
 
-def parts(cases: Sequence[Case], course: Path | None) -> list[Part]:
+def parts(cases: Sequence[Case], course: Path | None) -> list[Unit]:
     """Every case once, in teaching order. Those that the course does not list come last."""
     text = course.read_text(encoding="utf-8-sig", errors="replace") if course else ""
     waiting = {case.id: case for case in cases}
@@ -47,8 +49,8 @@ def parts(cases: Sequence[Case], course: Path | None) -> list[Part]:
             if case := waiting.pop(unquote(link), None):
                 lessons.append(Lesson(title, case))
         if lessons:
-            found.append(Part(name.strip(), " ".join(ENTRY.sub("", body).split()), lessons))
+            found.append(Unit(name.strip(), " ".join(ENTRY.sub("", body).split()), lessons))
     if waiting:
         rest = [Lesson(case.title.rstrip("."), case) for case in waiting.values()]
-        found.append(Part("More cases" if found else "Cases", "", rest))
+        found.append(Unit("More cases" if found else "Cases", "", rest))
     return found

@@ -62,14 +62,14 @@ class Cell:
         return any(is_expected(failure, written) for written in self.expected(device))
 
 
-class _Parser(argparse.ArgumentParser):
+class _MagicParser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise BugbookError(f"{MAGIC}: {message}")
 
 
 @functools.cache
-def _parser() -> _Parser:
-    parser = _Parser(add_help=False, allow_abbrev=False)
+def _parser() -> _MagicParser:
+    parser = _MagicParser(add_help=False, allow_abbrev=False)
     parser.add_argument("names", nargs="+", metavar="ENVIRONMENT")
     parser.add_argument("--timeout", type=float, default=600)
     for option in ("--fails", "--fails-on-cuda"):

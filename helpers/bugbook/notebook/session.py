@@ -20,10 +20,8 @@ from bugbook.system.errors import BugbookError, CellFailed
 from bugbook.system.hardware import Device
 
 FINISH = 5  # Seconds that a kernel has to flush its files and exit, before it is killed.
-SETTINGS = {
-    "OMP_WAIT_POLICY": "passive",  # Kernels run side by side, and idle threads would spin.
-    "BUGBOOK_QUICK_EXIT": "1",  # Unlike a search, a notebook does not judge how a kernel exits.
-}
+# Kernels run side by side. Unlike a search, a notebook does not judge how a kernel exits.
+SETTINGS = variables.QUIET_THREADS | {"BUGBOOK_QUICK_EXIT": "1"}
 
 
 class Session:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from urllib.parse import quote
 
 from bugbook.cases.catalog import KINDS
-from bugbook.cases.course import Lesson, Part
+from bugbook.cases.course import Lesson, Unit
 from bugbook.publish.markdown import prose, raw
 from bugbook.system.text import code_span, escaped, fenced
 
@@ -30,7 +30,7 @@ BOX = (
 )
 
 
-def front_page(parts: Sequence[Part], has_opening: bool) -> str:
+def front_page(parts: Sequence[Unit], has_opening: bool) -> str:
     start = f"New here? Begin with [how to read a case]({OPENING}.html). " if has_opening else ""
     sections = [
         "# Bugbook",

@@ -78,7 +78,7 @@ def _write_download(case: Case, student: bool, downloads: Path) -> None:
     cache.write(downloads / f"{name}.js", f"saveNotebook(...{json.dumps([name, text])});\n")
 
 
-def _write_guides(parts: Sequence[course.Part], opening: Path | None, source: Path) -> None:
+def _write_guides(parts: Sequence[course.Unit], opening: Path | None, source: Path) -> None:
     lessons = [lesson for part in parts for lesson in part.lessons]
     texts = {
         guides.SYMPTOMS: guides.symptoms_page(lessons),
