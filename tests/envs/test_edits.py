@@ -6,6 +6,7 @@ import subprocess
 import pytest
 from support import BUGGY, PYTHON, venv
 
+from bugbook.envs import sharing
 from bugbook.envs.pins import declare
 from bugbook.envs.plans import Plan
 from bugbook.system import cache
@@ -37,6 +38,19 @@ def test_an_edit_never_passes_for_the_release(index, tmp_path, monkeypatch, name
     assert again.path == edited.path and (again.packages / name).read_text() == FILES[name]
     assert "was edited" in said[0]
     assert next((cache.root() / "edits").rglob(name)).read_text() == "edited"
+
+
+def test_an_edit_is_noticed_in_each_package_that_has_the_same_library(index):
+    for version in ("1.0", "2.0"):
+        index.add("big", version, files=FILES)
+    plan("big==2.0").build()
+    edited = plan("big==1.0").build()
+    assert sharing.written_to(edited.installed()) == []
+    (edited.packages / "big/native.so").write_text("y" * 2_000_000)
+    assert sharing.written_to(edited.installed()) == ["big"]
+    for version in ("1.0", "2.0"):
+        library = plan(f"big=={version}", "toy").build().packages / "big/native.so"
+        assert set(library.read_text()) == {"x"}
 
 
 @pytest.mark.parametrize("own_cache", [False, True])

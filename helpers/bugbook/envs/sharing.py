@@ -35,19 +35,37 @@ def recorded_files(info: Path) -> list[list[str]]:
 def separate(packages: Mapping[str, Path]) -> list[str]:
     """Give these packages, named with their .dist-info folders, their own files.
 
-    Returns those with a shared file that was written to, and is now forgotten.
+    Returns those with a shared file that was written to, which must be fetched again.
     """
-    spoiled, small = set(), []
-    for package, info in packages.items():
-        for name, *_, size in recorded_files(info):
-            path = f"{info.parent}/{name}"
-            if not _is_large_library(path, size):
-                small.append(path)
-            elif not _share(path):
-                spoiled.add(package)
+    spoiled, small = written_to(packages), []
+    for info in packages.values():
+        large = set(_large_libraries(info))
+        paths = (f"{info.parent}/{name}" for name, *_ in recorded_files(info))
+        small += [path for path in paths if path not in large]
+        if not _wheel_cache_is_ours():  # The user's cache also feeds their own environments.
+            for path in filter(_is_linked, large):
+                _link_to_copy(path)
     if small:
         _copy_in_place(small)
-    return sorted(spoiled)
+    return spoiled
+
+
+def written_to(packages: Mapping[str, Path]) -> list[str]:
+    """The check in `separate` alone, for an environment that keeps uv's hard links."""
+    if not _wheel_cache_is_ours():
+        return []
+    files = [(name, path) for name, info in packages.items() for path in _large_libraries(info)]
+    with cache.mutex("libraries"):
+        return sorted({name for name, path in files if _is_linked(path) and not _watch(path)})
+
+
+def _large_libraries(info: Path) -> list[str]:
+    files = ((f"{info.parent}/{name}", size) for name, *_, size in recorded_files(info))
+    return [path for path, size in files if _is_large_library(path, size)]
+
+
+def _wheel_cache_is_ours() -> bool:
+    return Path(os.environ.get("UV_CACHE_DIR") or cache.root()).is_relative_to(cache.root())
 
 
 def _is_large_library(path: str, recorded_size: str) -> bool:
@@ -66,27 +84,22 @@ def _copy_in_place(paths: list[str]) -> None:
         raise OSError(said.strip() or "the copying of a package's files was interrupted")
 
 
-def _share(path: str) -> bool:
-    """Returns False if the library was written to."""
-    if os.stat(path).st_nlink == 1:
-        return True
-    with cache.mutex("libraries"):
-        if Path(os.environ.get("UV_CACHE_DIR") or cache.root()).is_relative_to(cache.root()):
-            return _watch(path)
-        _link_to_copy(path)  # The user's uv cache also feeds their own environments.
-        return True
+def _is_linked(path: str) -> bool:
+    return os.stat(path).st_nlink > 1
 
 
 def _watch(path: str) -> bool:
+    """Returns False if the library was written to since we first saw it."""
     store = cache.folder("libraries")
-    links = _links_to(path, store)
-    if not links:
+    if not _links_to(path, store):
         os.utime(path, (UNTOUCHED, UNTOUCHED))
         os.link(path, store / os.urandom(8).hex())
     elif os.stat(path).st_mtime != UNTOUCHED:
-        # uv also files each by its original content, where cleaning the package leaves it.
-        for link in (*_links_to(path, cache.folder("wheels")), *links):
-            os.unlink(link)
+        # uv also files each by its original content, where cleaning the package leaves it. The link
+        # in the store stays, since another package in the wheel cache may have the same file.
+        for folder in cache.folder("wheels").glob("files-v*"):
+            for link in _links_to(path, folder):
+                os.unlink(link)
         return False
     return True
 
@@ -106,9 +119,10 @@ def _link_to_copy(path: str) -> None:
         while piece := library.read(LARGE):
             content.update(piece)
     stored = cache.folder("libraries") / content.hexdigest()
-    if not stored.exists() or stored.stat().st_mtime != UNTOUCHED:
-        stored.unlink(missing_ok=True)
-        shutil.copy(path, stored)
-        os.utime(stored, (UNTOUCHED, UNTOUCHED))  # Last, so that half a copy is never used.
-    os.unlink(path)
-    os.link(stored, path)
+    with cache.mutex("libraries"):
+        if not stored.exists() or stored.stat().st_mtime != UNTOUCHED:
+            stored.unlink(missing_ok=True)
+            shutil.copy(path, stored)
+            os.utime(stored, (UNTOUCHED, UNTOUCHED))  # Last, so that half a copy is never used.
+        os.unlink(path)
+        os.link(stored, path)
