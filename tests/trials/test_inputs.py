@@ -1,6 +1,7 @@
 """Inputs mean what they mean to uv and pip. The recipes are installed, to see what they hold."""
 
 import hashlib
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -10,7 +11,7 @@ import pytest
 from histories import write
 from hypothesis import given
 from hypothesis import strategies as st
-from support import PYTHON, venv
+from support import PYTHON, answer, venv
 from toy_index import ToyIndex, wheel
 
 from bugbook.envs import installer
@@ -71,7 +72,9 @@ def notebook(*cells):
 
 
 def uv(*words):
-    subprocess.run([installer.executable(), *words], check=True, capture_output=True)
+    """As the user runs it."""
+    env = os.environ | {"UV_CACHE_DIR": os.path.abspath(".uv")}
+    subprocess.run([installer.executable(), *words], env=env, check=True, capture_output=True)
 
 
 def wheel_file(folder, name, version, code=""):
@@ -376,3 +379,100 @@ def test_an_install_line_gives_its_requirements_and_leaves_no_code(tool, words, 
     )
     assert code == "if x:\n  pass\ny"
     assert [*installs.named_in(commands)] == [w[1:-1] or w for w in words if w[0] != "-"]
+
+
+def test_a_pin_keeps_the_extras_that_another_package_asks_of_it(index):
+    index.add("lib", "1.0", requires=["toy; extra == 'x'"], metadata=["Provides-Extra: x"])
+    index.add("top", "1.0", requires=["lib[x]"])
+    write({"old": "top==1.0\nlib==1.0"})
+    assert "toy" in both("old", "old")[1].lines
+
+
+def test_only_a_version_that_the_other_sides_index_lacks_comes_from_the_default(private):
+    private.add("toy", "0.1")
+    write({"old": "acme==1.0\ntoy==1.0", "new": f"-i {private.url}\nacme==4.0"})
+    found, old, _ = both("old", "new")
+    assert printed(old) == "private 1.0" and "toy came from the default" in found.notes[1]
+
+
+def test_the_first_extra_index_wins_and_none_is_lost(private, index):
+    write({"r.txt": f"-i {index.url}\n--index {private.url}\n--index {index.url}/"})
+    assert printed(of_day(inputs("-r r.txt"), "acme==1.0")) == "private 1.0"
+    assert (
+        printed(of_day(inputs(f"-i {private.url}", f"-i {index.url}"), "acme==2.0"))
+        == "private 2.0"
+    )
+
+
+def test_a_lock_of_a_folder_of_wheels_lists_that_folder(private):
+    for version in ("1.0", "2.0"):
+        wheel_file("roues", "acme", version, f"print('folder {version}')")
+    links = '[[tool.uv.index]]\nurl = "roues"\nformat = "flat"'
+    write({"pyproject.toml": PROJECT + f'dependencies = ["acme"]\n{links}'})
+    uv("export", "-o", "pylock.toml")
+    Path("pyproject.toml").unlink()
+    found, old, new = both("uv.lock", "pylock.toml")
+    assert printed(old) == printed(new) == "folder 2.0" and listed(found) == ["1.0", "2.0"]
+
+
+def test_a_pylock_gives_its_default_groups_and_no_extra():
+    text = 'lock-version = "1.0"\ndefault-groups = ["main"]\n'
+    for name, marker in [("toy", "'main' in dependency_groups"), ("absent", "'x' in extras")]:
+        text += f'[[packages]]\nname = "{name}"\nversion = "1.0"\nmarker = "{marker}"\n'
+    write({"pylock.toml": text})
+    assert both("pylock.toml", "pylock.toml")[1].pins == ("toy==1.0",)
+
+
+def test_constraints_can_be_at_a_url(index):
+    index.wheels["c.txt"] = b"toy<2"
+    found = inputs("toy", "-c " + index.url.replace("simple", "files/c.txt"))
+    assert of_day(found).pins == ("toy==1.0",)
+
+
+def test_an_ordinary_file_is_not_taken_for_another_format():
+    path = wheel_file("work/dist", "acme", "1.0").absolute()
+    write({"old": f"# From poetry.lock\n# and Pipfile\nacme @ {path.as_uri()}"})
+    assert both("old", "old")[1].pins == (f"acme @ {path.as_uri()}",)
+
+
+def test_a_cached_list_of_versions_decides_nothing_that_is_left_open(index):
+    index.add("top", "1.0", requires=["toy"], day="2025-01-01")
+    assert of_day(inputs(), "top==1.0").versions["toy"] == "2.0"
+    index.add("toy", "3.0")
+    assert of_day(inputs(), "top==1.0").versions["toy"] == "3.0"
+
+
+def test_a_group_that_names_its_own_project_means_the_local_one():
+    extra = 'optional-dependencies = { x = ["toy"] }\n'
+    write({"pyproject.toml": PROJECT + extra + '[dependency-groups]\ntest = ["app[x]"]'})
+    found = inputs("--group test")
+    assert (found.local_names, found.requirements) == ({"app"}, ["toy"])
+
+
+@pytest.mark.parametrize(
+    "file, text",
+    [
+        ("a/pyproject.toml", "[project"),
+        ("a/pyproject.toml", "[project]\nversion = '1'"),
+        ("a/pyproject.toml", PROJECT + "dependencies = 'toy'"),
+        ("a/pyproject.toml", PROJECT + "dependencies = ['toy >']"),
+        ("a/pyproject.toml", PROJECT.replace(">=", "")),
+        ("repro.py", "# /// script\n# dependencies = 'toy'\n# ///"),
+        ("repro.py", "# /// script\n# requires-python = 3.9\n# ///"),
+        ("repro.py", "# /// script\n# tool = 1\n# ///"),
+    ],
+)
+def test_a_typo_in_a_project_or_a_header_is_refused(file, text):
+    write({"a/pyproject.toml": PROJECT} | {file: text})
+    with pytest.raises(BugbookError):
+        inputs("./a")
+
+
+def test_a_whole_search_and_a_command_by_hand_stay_on_the_private_index(private, index):
+    private.add("acme", "5.0", "raise ValueError('new')")
+    write({"repro.py": "import acme"})
+    option = f"--extra-index-url {private.url}"
+    assert answer("bisect", "repro.py", "acme==5.0", "--with", option)["last_good"] == "4.0"
+    options = of_day(inputs(option), "acme").indexes.options
+    uv("run", "--no-project", *options, "--with", "acme==4.0", "repro.py")
+    assert not [request for request in index.requests if "acme" in request]

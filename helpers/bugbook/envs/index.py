@@ -1,26 +1,19 @@
 """List a package's releases, from the indexes that uv would use."""
 
-import base64
 import functools
 import json
 import os
 import re
-import ssl
 import sys
 import threading
-import time
-import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from http.client import HTTPException
 from itertools import product
 from pathlib import Path
-from typing import Any
-from urllib.error import HTTPError
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
-from urllib.request import HTTPSHandler, OpenerDirector, Request, build_opener
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.tags import compatible_tags, cpython_tags
@@ -34,13 +27,11 @@ from bugbook.system.errors import BugbookError
 from bugbook.system.secrets import redact
 from bugbook.system.text import one_line
 
+if TYPE_CHECKING:
+    import requests
+
 FILENAME = re.compile(r"(.+?)-(\d[^-]*)(?:(?:-[^-]+){3,4}\.whl|\.tar\.gz|\.zip)")
-HEADERS = {
-    "Accept": "application/vnd.pypi.simple.v1+json, text/html;q=0.1",
-    "Accept-Encoding": "gzip",
-    "User-Agent": "bugbook",
-}
-WORTH_A_RETRY = (408, 429, 500, 502, 503, 504)
+ACCEPT = "application/vnd.pypi.simple.v1+json, text/html;q=0.1, */*;q=0.01"
 PLATFORM_TAGS = {"linux": r"any|(many)?linux.*_{0}", "macos": r"any|macosx.*_({0}|universal2)"}
 
 File = dict[str, Any]  # As in an index's JSON.
@@ -134,7 +125,6 @@ class Index:
         self._variables = settings.for_uv()
         self._pages: dict[str, list[File]] = like._pages if like else {}
         self._locks: dict[str, threading.Lock] = like._locks if like else {}
-        self._openers: dict[bool, OpenerDirector] = {}
 
     def releases(self, name: str, origins: Sequence[str] = ()) -> list[Release]:
         """Oldest version first, and empty for an unknown name. `origins` replace the indexes."""
@@ -185,61 +175,49 @@ class Index:
             if (page := path / "index.html" if path.is_dir() else path).is_file():
                 return _links(page.read_bytes())
             return [{"filename": file.name} for file in path.glob("*")]
-        retries = int(self._variables.get("UV_HTTP_RETRIES", 3))
-        while True:
-            try:
-                return self._fetch(url)
-            except (OSError, HTTPException, ValueError, KeyError, zlib.error) as error:
-                status = error.code if isinstance(error, HTTPError) else 0
-                if status in absent:
-                    return []
-                if not retries or (status and status not in WORTH_A_RETRY):
-                    cause = installer.REFUSED if status in (401, 403) else installer.UNREACHABLE
-                    raise BugbookError(f"{cause}: {one_line(redact(f'{url}: {error}'))}") from None
-            time.sleep(1 / retries)
-            retries -= 1
+        body = self.download(url, absent)
+        try:
+            return list(json.loads(body)["files"]) if body.lstrip()[:1] == b"{" else _links(body)
+        except (ValueError, KeyError) as error:
+            raise BugbookError(f"{installer.UNREACHABLE}: {url}: {error!r}") from None
 
-    def _fetch(self, url: str) -> list[File]:
-        request, where = Request(url, headers=HEADERS), urlsplit(url)
-        if login := _login(url):
-            token = base64.b64encode(":".join(login).encode()).decode()
-            request.add_unredirected_header("Authorization", f"Basic {token}")
-        trusted = {host.rpartition("//")[2].rstrip("/") for host in self.settings.indexes.trusted}
-        opener = self._opener(bool({where.hostname, where.netloc} & trusted))
-        with opener.open(
-            request, timeout=float(self._variables.get("UV_HTTP_TIMEOUT", 30))
-        ) as reply:
-            body = reply.read()
-        if reply.headers.get("Content-Encoding") == "gzip":
-            body = zlib.decompress(body, wbits=31)
-        if "json" in reply.headers.get("Content-Type", ""):
-            return list(json.loads(body)["files"])
-        return _links(body)
-
-    def _opener(self, trusted: bool) -> OpenerDirector:
-        with self._locks.setdefault("certificates", threading.Lock()):  # They are slow to load.
-            if trusted not in self._openers:
-                context = ssl.create_default_context(cafile=self._variables.get("SSL_CERT_FILE"))
-                if trusted:
-                    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-                if own := self._variables.get("SSL_CLIENT_CERT"):
-                    context.load_cert_chain(own)
-                self._openers[trusted] = build_opener(HTTPSHandler(context=context))
-        return self._openers[trusted]
+    def download(self, url: str, absent: Sequence[int] = ()) -> bytes:
+        """With uv's retries, passwords and certificates. Empty if the status is in `absent`."""
+        url = settings.address(url)
+        logins = sorted(settings.logins.copy().items(), reverse=True)
+        mine = (login for index, login in logins if f"{url}/".startswith(index.rstrip("/") + "/"))
+        hosts = {host.rpartition("//")[2].rstrip("/") for host in self.settings.indexes.trusted}
+        trusted = hosts & {urlsplit(url).hostname, urlsplit(url).netloc}
+        try:
+            reply = _session(int(self._variables.get("UV_HTTP_RETRIES", 3))).get(
+                url,
+                headers={"Accept": ACCEPT},
+                auth=next(mine, None),
+                timeout=float(self._variables.get("UV_HTTP_TIMEOUT", 30)),
+                verify=not trusted and self._variables.get("SSL_CERT_FILE", True),
+                cert=self._variables.get("SSL_CLIENT_CERT"),
+            )
+            if reply.status_code in absent:
+                return b""
+            if reply.status_code in (401, 403):
+                raise BugbookError(f"{installer.REFUSED}: {reply.status_code} for {redact(url)}")
+            reply.raise_for_status()
+        except (OSError, ValueError) as error:
+            raise BugbookError(f"{installer.UNREACHABLE}: {one_line(redact(str(error)))}") from None
+        return reply.content
 
 
-def _login(url: str) -> tuple[str, str] | None:
-    """That of the index which the page belongs to, or else the host's in .netrc."""
-    for index, login in sorted(settings.logins.copy().items(), reverse=True):
-        if f"{url}/".startswith(index.rstrip("/") + "/"):
-            return login
-    if os.path.isfile(path := os.path.expanduser(os.environ.get("NETRC") or "~/.netrc")):
-        import netrc
+@functools.cache
+def _session(retries: int) -> "requests.Session":
+    """It keeps its connections open. requests is slow to import, and not every search needs it."""
+    import requests
+    from requests.adapters import HTTPAdapter, Retry
 
-        with suppress(netrc.NetrcParseError):
-            if found := netrc.netrc(path).authenticators(urlsplit(url).hostname or ""):
-                return found[0], found[2] or ""
-    return None
+    session = requests.Session()
+    again = Retry(retries, backoff_factor=0.3, status_forcelist=[408, 429, 500, 502, 503, 504])
+    for scheme in ("http://", "https://"):
+        session.mount(scheme, HTTPAdapter(max_retries=again))
+    return session
 
 
 def _links(page: bytes) -> list[File]:

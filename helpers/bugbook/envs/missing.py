@@ -13,6 +13,7 @@ from types import ModuleType
 REQUIREMENTS = {
     "PIL": "pillow>=10.1",
     "packaging": "packaging>=23",
+    "requests": "requests>=2.28",
     "tomli": "tomli>=2",
 }
 

@@ -36,7 +36,10 @@ def applies(marker: str, python: str = "") -> bool:
     from packaging.markers import Marker
 
     versions = {"python_version": python.rpartition(".")[0], "python_full_version": python}
-    return Marker(marker).evaluate(versions if python else None)
+    try:
+        return Marker(marker).evaluate(versions if python else None)
+    except (ValueError, KeyError) as error:
+        raise BugbookError(f"the marker {marker!r} cannot be evaluated: {error!r}") from None
 
 
 def checked(requirement: str) -> str:

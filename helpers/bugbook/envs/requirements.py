@@ -14,10 +14,11 @@ from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from packaging.markers import InvalidMarker
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_version
 
 from bugbook.envs import installer, settings
+from bugbook.envs.index import Index
 from bugbook.envs.pins import applies, checked, name_of, split_marker, version_of
 from bugbook.envs.settings import Indexes, Table, address
 from bugbook.system.errors import BugbookError
@@ -47,20 +48,20 @@ NOT_APPLIED = """--no-deps --no-dependencies --no-build-isolation --use-pep517 -
     --config-settings= --global-option= --install-option= -t= --target= --prefix= --root= --src=
     --ignore-requires-python --use-feature= --use-deprecated= --torch-backend= --proxy= --cert=
     --python= --isolated --no-clean --exclude-newer= --resolution= --override= --overrides="""
-# A format that is not read, by its file name or its text, and the command that converts it.
-OTHER_FORMATS = (
-    ("Poetry", r"poetry\.lock$|^content-hash = ", "poetry export -o requirements.txt"),
-    ("Pipenv", r'Pipfile(\.lock)?$|"pipfile-spec"', "pipenv requirements > requirements.txt"),
-    ("PDM", r"pdm\.lock$|^content_hash = ", "pdm export -o requirements.txt"),
-    ("pixi", r"pixi\.(lock|toml)$", "pixi run pip list --format=freeze > requirements.txt"),
-    (
-        "conda",
+# A format that is not read: its file name, signs in its text, and the command that converts it.
+OTHER_FORMATS = {
+    "Poetry": (r"poetry\.lock", r"^content-hash = ", "poetry export -o"),
+    "Pipenv": (r"Pipfile(\.lock)?", r'^ *"pipfile-spec"', "pipenv requirements >"),
+    "PDM": (r"pdm\.lock", r"^content_hash = ", "pdm export -o"),
+    "pixi": (r"pixi\.(lock|toml)", r"^environments:", "pixi run pip list --format=freeze >"),
+    "conda": (
+        r"(conda-lock|environment)\.ya?ml",
         r"^(dependencies:|channels:|@EXPLICIT|# packages in environment|[\w.-]+=[\w.]+=\w+$)"
-        r"|conda-lock|@ file:\S*(/work$|/work/|feedstock_root|conda-bld)",
-        "conda run -n ENVIRONMENT pip list --format=freeze > requirements.txt",
+        r"| @ file:\S*(_\d{10,}/work|/feedstock_root/|/conda-bld/|/croot/)",
+        "conda run -n ENVIRONMENT pip list --format=freeze >",
     ),
-    ("`pip list`", r"^Package +Version", "pip list --format=freeze > requirements.txt"),
-)
+    "`pip list`": ("", r"^Package +Version", "pip list --format=freeze >"),
+}
 LOCATED = re.compile(r"(?:([\w.-]+ *(?:\[[\w, -]*\])?) *@ *)?(.+?)(\[[\w, -]*\])?")
 ARCHIVE = re.compile(r"\.(whl|zip|tgz|tar(\.\w+)?)$")
 NESTING = 20
@@ -98,7 +99,7 @@ class Wanted:
     def update(self, other: "Wanted") -> None:
         """Add `other`. Where both give versions of a package, those of `other` count."""
         self.requirements = replaced(self.requirements, other.requirements)
-        self.indexes = other.indexes.before(self.indexes)
+        self.indexes = self.indexes.plus(other.indexes)
         self.origins |= other.origins
         self.hashes |= other.hashes
         for name in ("projects", "constraints", "options", "absent", "notes"):
@@ -127,7 +128,7 @@ class Wanted:
 
     def declare(self, needs: Iterable[str], uv: Table, folder: Path) -> "Wanted":
         """Add what a project or a script needs, from the places that its `[tool.uv]` names."""
-        self.indexes = self.indexes.before(settings.indexes_of(uv, folder))
+        self.indexes = self.indexes.plus(settings.indexes_of(uv, folder))
         self.origins |= settings.origins_of(uv, folder)
         sources = settings.sources_of(uv)
         for need in map(_parsed, needs):
@@ -147,21 +148,24 @@ class Wanted:
                 raise BugbookError(
                     f"requirements files include each other more than {NESTING} deep"
                 )
-            path = _found(value, folders[::-1])
+            file = value if re.match("https?://", value) else _found(value, folders[::-1])
+            lines, beside = lines_of(file, text_of(file)), Path(file).parent
             inner = self if option == "-r" else Wanted()
-            inner.read(lines_of(path), folders[0], path.parent, depth=depth + 1)
-            if inner is not self:
+            inner.read(lines, folders[0], beside, depth=depth + 1)
+            if inner is not self:  # A constraint cannot have extras.
                 inner.constraints += [
-                    re.sub(r"\[.*?\]", "", x, count=1) for x in inner.requirements
+                    re.sub(r"^([\w.-]+) *\[.*?\]", r"\1", x) for x in inner.requirements
                 ]
-                inner.requirements = []
+                inner.requirements, inner.projects = [], []
                 self.update(inner)
         elif option in ("", "-e"):
             self._requirement(value, folders)
         elif option == "--group":
-            file, _, group = value.rpartition(":")
-            path = _found(file or "pyproject.toml", folders).resolve()
-            self.declare(_group(path, name_of(group)), uv_table(path.parent), path.parent)
+            place, _, group = value.rpartition(":")
+            path = _found(place or "pyproject.toml", folders).resolve()
+            uv, project = uv_table(path.parent), settings.read_toml(path).get("project", {})
+            uv["sources"][project.get("name", "")] = {"path": "."}  # A group can name its project.
+            self.declare(_group(path, name_of(group)), uv, path.parent)
         elif option in ("--pre", "--prerelease"):
             self.options.append(f"--prerelease={value or 'allow'}")
         elif option in ("--no-binary", "--only-binary"):
@@ -181,8 +185,7 @@ class Wanted:
                 "--trusted-host": Indexes(trusted=(value,)),
                 "--index-strategy": Indexes(strategy=value),
             }[option]
-            first, then = (self.indexes, more) if more.default else (more, self.indexes)
-            self.indexes = first.before(then)
+            self.indexes = self.indexes.plus(more)
 
     def _requirement(self, line: str, folders: Sequence[Path]) -> None:
         bare, marker = split_marker(line.strip())
@@ -193,14 +196,16 @@ class Wanted:
             return
         tail = f" ; {marker}" if marker else ""
         url = urlsplit(place)
-        named = named or dict(parse_qsl(url.fragment)).get("egg", "")
+        fragment = dict(parse_qsl(url.fragment))
+        named = named or fragment.get("egg", "")
         named += "" if "[" in named else extras
         if "://" not in place or url.scheme == "file":
             path = _found(unquote(url.path) if url.scheme == "file" else place, folders).resolve()
-            if any((path / file).is_file() for file in ("pyproject.toml", "setup.py")):
+            project = path / fragment.get("subdirectory", "")
+            if any((project / file).is_file() for file in ("pyproject.toml", "setup.py")):
                 if applies(split_marker(_valid(f"project{tail}"))[1]):
                     wanted = re.findall(r"[\w.-]+", named.partition("[")[2])
-                    self.projects.append(Project(path, tuple(wanted)))
+                    self.projects.append(Project(project, tuple(wanted)))
                 return
             if name_of(named) and len(folders) > 1 and not path.parent.exists():
                 # As in Colab's list of packages. One of that name on an index may be another.
@@ -211,7 +216,7 @@ class Wanted:
                 raise BugbookError(
                     f"{bare!r} is not a requirement, nor a wheel, nor a folder with a project in it"
                 )
-            place = path.as_uri()
+            place = path.as_uri() + (f"#{url.fragment}" if url.scheme and url.fragment else "")
         place = re.sub(r"[#&]egg=[^&]*$|(?<=[#&])egg=[^&]*&", "", place)
         named = named if name_of(named) else _name_at(place) + named
         self.requirements.append(_valid(f"{named} @ {place}{tail}"))
@@ -231,39 +236,39 @@ def replaced(base: Sequence[str], changes: Sequence[str]) -> list[str]:
 
 
 def pin_of(requirement: str) -> str:
-    """As uv writes it: `name==version`."""
-    return f"{name_of(requirement)}=={version_of(requirement)}"
+    """As `name==version`, in one spelling for all that mean the same."""
+    return f"{name_of(requirement)}=={canonicalize_version(version_of(requirement))}"
 
 
-def text_of(path: Path) -> str:
-    """The text of a list of packages. A format that is not read is refused."""
+def text_of(path: Path | str) -> str:
+    """The text of a list of packages, from a file or a URL. Other formats are refused."""
     try:
-        data = path.read_bytes()
+        data = path.read_bytes() if isinstance(path, Path) else Index().download(path)
     except OSError as error:
         raise BugbookError(f"no such requirements file: {path} ({error.strerror})") from None
     text = data.decode(json.detect_encoding(data), "replace")  # PowerShell writes UTF-16.
     text = text.replace("\r\n", "\n")
-    for tool, signs, command in OTHER_FORMATS:
-        if re.search(signs, f"{path.name}\n{text}", re.MULTILINE):
+    for tool, (name, signs, command) in OTHER_FORMATS.items():
+        if re.fullmatch(name, os.path.basename(path)) or re.search(signs, text, re.MULTILINE):
             raise BugbookError(
-                f"{path} comes from {tool}, whose format is not read. Convert it with `{command}`"
+                f"{redact(str(path))} comes from {tool}, whose format is not read. "
+                f"Convert it with `{command} requirements.txt`"
             )
     return text
 
 
-def lines_of(path: Path) -> Iterator[str]:
+def lines_of(path: Path | str, text: str) -> list[str]:
     """The lines of a requirements file, joined where they continue and without comments."""
-    if path.name == "pyproject.toml":
-        yield f"{path.parent.resolve()}/"
-        return
-    text = re.sub(r"(?m)(^|[ \t])#.*", "", text_of(path))
+    if os.path.basename(path) == "pyproject.toml":
+        return [os.path.abspath(os.path.dirname(path))]
     if re.search(r"(?m)^\[\[packages?\]\]", text):
         raise BugbookError(
             f"{path} is a lock, which only blame reads, as OLD or NEW. "
             "Convert it with `uv export -o requirements.txt`"
         )
+    text = re.sub(r"(?m)(^|[ \t])#.*", "", text)
     text = re.sub(r"\$\{(\w+)\}", lambda found: os.environ.get(found[1], found[0]), text)
-    yield from filter(str.strip, text.replace("\\\n", " ").splitlines())
+    return list(filter(str.strip, text.replace("\\\n", " ").splitlines()))
 
 
 def words_of(line: str) -> list[str]:
@@ -321,9 +326,7 @@ def _parser() -> _Parser:
 
 
 def _found(given: str, folders: Sequence[Path]) -> Path:
-    """In the first folder that has it. A folder counts only if it is not an empty project."""
-    if given.startswith(("http://", "https://")):
-        raise BugbookError(f"{redact(given)} is not a file on this machine. Download it first")
+    """In the first of `folders` where it is a project, or else in the first where it exists."""
     paths = [folder / os.path.expanduser(given) for folder in folders]
     projects = (p for p in paths if (p / "pyproject.toml").exists() or (p / "setup.py").exists())
     return next(projects, None) or next(filter(Path.exists, paths), paths[0])
@@ -379,7 +382,7 @@ def _marker_of(need: Requirement) -> str:
 def _parsed(item: str) -> Requirement:
     try:
         return Requirement(item)
-    except (InvalidRequirement, InvalidMarker, TypeError) as error:
+    except (InvalidRequirement, TypeError) as error:
         raise BugbookError(f"not a requirement: {redact(' '.join(str(error).split()))}") from None
 
 

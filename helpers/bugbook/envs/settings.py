@@ -61,6 +61,21 @@ class Indexes:
             self.strategy or other.strategy,
         )
 
+    def plus(self, other: "Indexes") -> "Indexes":
+        """Those of two inputs, where neither outranks the other. No index is lost."""
+        first = replace(self, default="")
+        extra = (*other.extra, self.default) if self.default and other.default else other.extra
+        return first.before(replace(other, extra=extra, default=other.default or self.default))
+
+    @property
+    def options(self) -> list[str]:
+        """As options of uv, for a command that a person runs. They hold no password."""
+        pages = [url.removeprefix(FLAT) for url in self.extra if url.startswith(FLAT)]
+        options = [f"--index={url}" for url in self.extra if not url.startswith(FLAT)]
+        options += [f"--default-index={self.default}"] if self.default else []
+        options += [f"--find-links={url}" for url in (*pages, *self.links)]
+        return options + ["--no-index"] * self.no_index
+
     def as_extras(self) -> "Indexes":
         """The same places, asked first, but with the other indexes still there for other names."""
         pages = [FLAT + link for link in self.links] if self.no_index else []
@@ -170,7 +185,8 @@ def index_tables(uv: Table, folder: Path) -> Iterator[Table]:
         login = (os.getenv(f"{prefix}_USERNAME", ""), os.getenv(f"{prefix}_PASSWORD", ""))
         if any(login):
             logins[url] = login
-        yield table | {"url": FLAT * (table.get("format") == "flat") + url}
+        is_flat = table.get("format") == "flat"
+        yield table | {"url": FLAT + url.removeprefix(FLAT) if is_flat else url}
 
 
 def indexes_of(uv: Table, folder: Path) -> Indexes:
@@ -207,7 +223,7 @@ def origins_of(uv: Table, folder: Path) -> dict[str, str]:
 
 def read_toml(path: Path) -> Table:
     """Empty if there is no such file."""
-    if not path.is_file():
+    if not os.path.isfile(path):
         return {}
     try:
         return from_toml(path.read_text("utf-8-sig"))

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
 from bugbook.envs.index import Release
 from bugbook.envs.pins import applies, name_of, split_marker, version_of
-from bugbook.envs.requirements import Wanted, pin_of, replaced
+from bugbook.envs.requirements import Wanted, replaced
 from bugbook.system.errors import BugbookError, Uninstallable
 from bugbook.trials.inputs import Inputs
 from bugbook.trials.recipes import Recipe, full_version
@@ -30,33 +30,48 @@ def recipe(inputs: Inputs, side: Wanted, like: Recipe | None = None) -> Recipe:
     if not minors and not side.interpreter:
         raise BugbookError(f"{side.name} needs Python {side.python}, which the test does not allow")
     named = [other for other in inputs.sides if other.names_an_index]
-    errors = []
-    borrows = named and not side.names_an_index and not side.origins
-    for way in [_beside(side, named[0]), side] if borrows else [side]:
-        resolver = inputs.resolver.for_side(way, bool(named))
-        way = replace(way, requirements=resolver.available(way.requirements))
-        if HOSTED in (*side.absent, *map(name_of, side.requirements)) and not side.interpreter:
-            way, minors = _without_system_packages(inputs, resolver, way, minors)
-            resolver = inputs.resolver.for_side(way, bool(named))
-        # Wheels show which Python a side was for. If none has them all, its owner built some.
-        tries = [(m, False) for m in minors[:PYTHONS_TRIED]] + [(m, True) for m in minors[:1]]
-        for minor, source in [("", True)] if side.interpreter else tries:
-            try:
-                interpreter = side.interpreter or resolver.interpreter(minor)
-                found = _resolved(inputs, resolver, way, interpreter, source)
-            except Uninstallable as error:
-                errors.append(error)
-                continue
-            if borrows and way.names_an_index:
-                resolver.note(f"{side.name} names no index, so it uses those of {named[0].name}.")
-            return inputs.resolver.remember(found, way)
-    raise BugbookError(f"{side.name} cannot be installed: {errors[0]}")
+    try:
+        if named and not side.names_an_index and not side.origins:
+            return _beside(inputs, side, named[0], minors)
+        return _on_a_python(inputs, side, minors)
+    except Uninstallable as error:
+        raise BugbookError(f"{side.name} cannot be installed: {error}") from None
 
 
-def _beside(side: Wanted, other: Wanted) -> Wanted:
+def _beside(inputs: Inputs, side: Wanted, other: Wanted, minors: Sequence[str]) -> Recipe:
     """A freeze or a date does not say that a package is private, but the other side may."""
     origins = {name_of(pin): url for pin, url in other.origins.items() if url}
-    return replace(side, indexes=other.indexes.as_extras(), origins=origins)
+    borrowing = replace(side, indexes=other.indexes.as_extras(), origins=origins)
+    inputs.resolver.note(f"{side.name} names no index, so those of {other.name} are asked first.")
+    with suppress(Uninstallable):
+        return _on_a_python(inputs, borrowing, minors)
+    # Those indexes lack some pinned version. The others keep the index that has them.
+    pins = list(filter(version_of, side.requirements))
+    releases = dict(zip(pins, _releases(inputs.resolver.for_side(borrowing), pins), strict=True))
+    lacking = {name_of(pin): "" for pin, release in releases.items() if not release}
+    if lacking:
+        inputs.resolver.note(f"In {side.name}: {', '.join(lacking)} came from the default index.")
+    return _on_a_python(inputs, replace(borrowing, origins=origins | lacking), minors)
+
+
+def _on_a_python(inputs: Inputs, side: Wanted, minors: Sequence[str]) -> Recipe:
+    tracked = any(other.names_an_index for other in inputs.sides)
+    resolver = inputs.resolver.for_side(side, tracked)
+    side = replace(side, requirements=resolver.available(side.requirements))
+    if HOSTED in (*side.absent, *map(name_of, side.requirements)) and not side.interpreter:
+        side, minors = _without_system_packages(inputs, resolver, side, minors)
+        resolver = inputs.resolver.for_side(side, tracked)
+    errors = []
+    # Wheels show which Python a side was for. If none has them all, its owner built some.
+    ways = [(minor, False) for minor in minors[:PYTHONS_TRIED]] + [(m, True) for m in minors[:1]]
+    for minor, source in [("", True)] if side.interpreter else ways:
+        try:
+            interpreter = side.interpreter or resolver.interpreter(minor)
+            found = _resolved(inputs, resolver, side, interpreter, source)
+            return inputs.resolver.remember(found, side)
+        except Uninstallable as error:
+            errors.append(error)
+    raise errors[0]
 
 
 def _resolved(
@@ -69,26 +84,21 @@ def _resolved(
     own = [item for item in here(side.requirements) if name_of(item) not in inputs.local_names]
     pins = list(filter(version_of, own))
     named = set(map(name_of, own))
+    others = here(inputs.requirements)
     more = [
-        x for x in replaced(here(inputs.requirements), own) if "[" in x or name_of(x) not in named
+        x for x in replaced(others, own) if x not in own and ("[" in x or name_of(x) not in named)
     ]
-    more = [item for item in more if item not in own]
 
     def resolve(day: datetime | None) -> Recipe:
-        return resolver.resolve(
-            [*own, *more],
-            interpreter,
-            day,
-            prefer=side.locked,
-            options=["--no-deps"] if side.locked and not more else [],
-            overrides=pins,  # The pins stand even where they break each other's requirements.
-            source=source,
-        )
+        options = ["--no-deps"] if side.locked and not more else []
+        how = ([*own, *more], interpreter, day, side.locked, options)
+        with suppress(Uninstallable) if pins else nullcontext():
+            return resolver.resolve(*how, source=source)
+        # As overrides, the pins stand even where they break each other's requirements.
+        return resolver.resolve(*how, overrides=pins, source=source)
 
     found = resolve(side.day)
-    pinned = {name_of(item) for item in (*pins, *side.locked)} | {
-        *map(name_of, filter(version_of, side.constraints))
-    }
+    pinned = set(map(name_of, filter(version_of, [*pins, *side.locked, *side.constraints])))
     if pins and any(version_of(found.lines[name]) for name in found.lines.keys() - pinned):
         # What the pins leave open is taken as it was when the newest of them came out.
         days = [r.uploaded for r in _releases(resolver, pins) if r and r.uploaded]
@@ -96,9 +106,7 @@ def _resolved(
             found = resolve(max(days) + timedelta(1)) if days else found
     for pin in pins:
         if "+" in (got := found.versions.get(name_of(pin), "")) and "+" not in pin:
-            resolver.note(
-                f"In {side.name}: {pin_of(pin)} selects the build {got}, as it does in pip."
-            )
+            resolver.note(f"In {side.name}: {pin} selects the build {got}, as it does in pip.")
     return found
 
 

@@ -37,10 +37,17 @@ class Origins:
         # The index of a name or of a pin. An empty one stands for the default index.
         self._known = self._index.settings.origins | wanted.origins
 
+    @property
+    def tracked(self) -> bool:
+        """Whether a package could come from more than one place, so that recipes must say which."""
+        settings = self._index.settings
+        several = len(settings.order) + len(settings.indexes.links) > 1
+        return self._tracked or several or bool(self._known) or self.indexes != Indexes()
+
     def remember(self, recipe: Recipe, side: Wanted) -> None:
         """Learn where the packages of OLD or NEW came from."""
         self._known |= side.origins
-        self._known |= {recipe.lines[o.name]: o.url for o in recipe.origins if o.url}
+        self._known |= {pin_of(recipe.lines[o.name]): o.url for o in recipe.origins if o.url}
         self._hashes |= side.hashes
         self.indexes = side.indexes.as_extras().before(self.indexes)
         self._index = Index(Settings(self.indexes), self._index)
@@ -67,7 +74,7 @@ class Origins:
         """
         settings = self._index.settings
         installer.check_exists(settings.order)
-        if tracked := self._tracked or bool(self._known) or self.indexes != Indexes():
+        if tracked := self.tracked:
             flags = [*flags, "--emit-index-annotation", f"--config-file={settings.file()}"]
         at_urls = {name_of(item) for item in requirements if " @ " in item}
         known = set(map(name_of, self._known)) - at_urls
@@ -95,7 +102,9 @@ class Origins:
         for pin, url in found:
             url = url and address(re.sub(r"//[^/]*@", "//", url)).rstrip("/")
             index = spelled.get(url, url) if tracked else ""
-            origins.append(Origin(name_of(pin), index, self._hashes.get(pin, ""), _stamp(pin)))
+            origins.append(
+                Origin(name_of(pin), index, self._hashes.get(pin_of(pin), ""), _stamp(pin))
+            )
         return tuple(pin for pin, _ in found), tuple(sorted(o for o in origins if any(o[1:])))
 
     def _places(self, name: str) -> list[str]:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 
 from bugbook.envs import installer, settings
 from bugbook.envs.pins import name_of
@@ -85,6 +86,9 @@ def _built(project: Project, workplace: Workplace) -> Wanted:
 
 def _chosen(project: Project, name: str, python: str, needs: dict[str, list[str]]) -> Wanted:
     """`needs` has the requirements of each extra, and under "" those that always apply."""
+    SpecifierSet(python)
+    if not all(isinstance(items, list) for items in needs.values()):
+        raise TypeError("dependencies must be a list")
     needs = {name_of(extra): items for extra, items in needs.items()}
     found, uv = Wanted(name_of(name), python=python), uv_table(project.folder)
     extras, items = ["", *map(name_of, project.extras)], []

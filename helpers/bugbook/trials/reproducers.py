@@ -112,8 +112,8 @@ def wanted(test: Reproducer) -> Wanted:
     """What the test itself asks to be installed."""
     if test.kind == "notebook":
         return installs.wanted(test.installs, test.start)
-    uv = _header(test.source).get("tool", {}).get("uv", {})
     try:
+        uv = _header(test.source).get("tool", {}).get("uv", {})
         found = Wanted().declare(test.requirements, uv, test.file.parent if test.file else Path())
     except (KeyError, TypeError, AttributeError, ValueError) as error:
         raise BugbookError(f"the header of {test.name} is not valid: {error!r}") from None

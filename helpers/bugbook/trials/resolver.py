@@ -44,18 +44,19 @@ class Resolver:
         self._preferred, self._requires_python, self.source = preferred, requires_python, source
         self._wanted = wanted or Wanted()
         self._origins = Origins(self._wanted)
-        self._own_constraints: list[str] = []
+        self._side: Wanted | None = None
+        self._pins_were_whole = True
         self._undated: set[str] = set()
         self._is_installed = functools.cache(pythons.installed)
         self._interpreters: dict[str, Path | Uninstallable] = {}
         self._lock = threading.Lock()
 
-    def for_side(self, side: Wanted, tracked: bool) -> "Resolver":
+    def for_side(self, side: Wanted, tracked: bool = False) -> "Resolver":
         """One that also follows OLD or NEW, and knows nothing of the other."""
         other = copy.copy(self)
         other._wanted = copy.deepcopy(self._wanted)
         other._wanted.update(replace(side, constraints=[]))
-        other._wanted.notes, other._own_constraints = self._wanted.notes, side.constraints
+        other._wanted.notes, other._side = self._wanted.notes, side
         other._origins = Origins(other._wanted, self._origins, tracked)
         return other
 
@@ -130,28 +131,41 @@ class Resolver:
         builds = tuple(option for option in self._wanted.options if "-binary=" in option)
         source = source or self.source or any(o.startswith("--no-binary") for o in builds)
         source = source or any(" @ " in x and ".whl" not in x for x in requirements)
-        constraints = [*self._constraints(requirements), *self._own_constraints]
+        constraints = [
+            *self._constraints(requirements),
+            *(self._side.constraints if self._side else ()),
+        ]
         flags = ["--python", str(interpreter), *dict.fromkeys(self._wanted.options), *options]
         flags += [] if source else ["--only-binary=:all:"]
         if day:  # A version that a constraint asks for may be younger than the day.
             young = {name_of(item) for item in constraints if re.match(r"[^;]*(==|~=|>)", item)}
             flags += [f"--exclude-newer={as_of}"]
             flags += [f"--exclude-newer-package={name}=false" for name in young]
-        pins, origins = self._origins.resolve(
+        resolve = functools.partial(
+            self._origins.resolve,
             requirements,
-            flags,
-            prefer,
-            overrides,
+            prefer=prefer,
+            overrides=overrides,
             constraints=constraints,
             excludes=sorted({*self._wanted.absent} - {*map(name_of, requirements)}),
             undated=self._undated,
         )
+        # If every package is pinned, an index has nothing to decide, and uv's cache is faster.
+        pinned, found = set(map(name_of, filter(version_of, requirements))), None
+        could_be_whole = self._pins_were_whole and all(map(version_of, requirements))
+        if could_be_whole and not source and not self._origins.tracked:
+            with suppress(BugbookError):
+                found = resolve([*flags, "--offline"])
+        if not found or not pinned.issuperset(map(name_of, found[0])):
+            found = resolve(flags)
+        pins, origins = found
+        self._pins_were_whole = pinned.issuperset(map(name_of, pins))
         recipe = Recipe(
             interpreter, pins, (), source, as_of, origins, self._origins.indexes, builds
         )
         for name in self._undated.intersection(recipe.lines) if day else ():
             self.note(f"The index of {name} gives no upload dates, so no date limits its version.")
-        first = requirements[0] if requirements and not overrides else ""
+        first = requirements[0] if requirements and not self._side else ""
         # ==2.0 selects 2.0+build, but the package under search is wanted release by release.
         is_build = "+" in recipe.versions.get(name_of(first), "")
         plain = is_build and re.fullmatch(r"[^=+]+==[^=+*,]+", first) and self.release(first)

@@ -1,6 +1,7 @@
 """Read the OLD and NEW of `blame`: a requirements file, a lock, an interpreter or a date."""
 
 import json
+import os
 import re
 import tempfile
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from urllib.parse import unquote
 
 from bugbook.envs import installer, pythons, requirements, settings
 from bugbook.envs.index import Index, default_index, fits
-from bugbook.envs.pins import name_of, version_of
+from bugbook.envs.pins import applies, name_of, version_of
 from bugbook.envs.requirements import Wanted, pin_of
 from bugbook.envs.settings import FLAT, Table, address
 from bugbook.system import hardware
@@ -46,7 +47,7 @@ def read(given: str) -> Wanted:
             raise BugbookError(f"{given} is a damaged lock: {error!r}") from None
     header = PYTHON_IN_TEXT.search(text)
     side = Wanted(given, python=f"==3.{header[1] or header[2]}.*" if header else "")
-    return side.read(requirements.lines_of(path), Path(), path.parent)
+    return side.read(requirements.lines_of(path, text), Path(), path.parent)
 
 
 def _installed(name: str, python: Path) -> Wanted:
@@ -69,18 +70,22 @@ def _locked(name: str, text: str, folder: Path) -> Wanted:
     lock = settings.from_toml(text)
     side = Wanted(name, python=lock.get("requires-python", ""))
     packages, index = lock.get("package") or lock.get("packages", []), Index()
-    kinds: dict[str, str] = {}
+    defaults = {index.settings.indexes.default.rstrip("/"), default_index()}
     for package in packages:
         if registry := package.get("source", {}).get("registry") or package.get("index"):
-            if registry not in kinds:
-                kinds[registry] = _origin(address(registry, folder), package["name"], index)
+            url = address(registry, folder)
             side.locked.append(pin := pin_of(f"{package['name']}=={package['version']}"))
-            side.origins[pin] = kinds[registry]
+            # The user's own default index, which is often a mirror, stands in for uv's.
+            is_default = url.rstrip("/") in defaults
+            side.origins[pin] = "" if is_default else FLAT * _is_flat(url, package) + url
     if "package" in lock:
         lines = _exported(text, lock, folder)
     else:
+        systems = lock.get("environments", [""])
+        if not any(applies(marker, f"{minor}.0") for marker in systems for minor in pythons.MINORS):
+            raise BugbookError(f"{name} is only for other systems: {' or '.join(systems)}")
         with ThreadPoolExecutor(8) as pool:
-            each = pool.map(lambda package: list(_pylock(package, folder, index)), packages)
+            each = pool.map(lambda package: list(_pylock(package, lock, folder, index)), packages)
             lines = [line for some in each for line in some]
     # With ==, the pin 2.0 would also accept the build 2.0+other. An old lock is often a copy kept
     # elsewhere, and its project is then the one in the current folder.
@@ -91,17 +96,25 @@ def _locked(name: str, text: str, folder: Path) -> Wanted:
     return side
 
 
-def _origin(url: str, name: str, index: Index) -> str:
-    """Empty for the default index. The user's own default, often a mirror, stands in for uv's."""
-    if url.rstrip("/") in (default_index(), index.settings.indexes.default.rstrip("/")):
-        return ""
-    # A lock does not say whether the address is an index or a page of links.
-    is_page = url.endswith((".html", ".htm")) or FLAT + url in index.settings.order
-    if not is_page and index.files(url, name_of(name)):
-        return url
-    if not index.files(FLAT + url, name_of(name)):
-        raise BugbookError(f"the package index {url} no longer has {name}")
-    return FLAT + url
+def _is_flat(url: str, package: Table) -> bool:
+    """A lock does not say whether an address is an index, or a page or folder of files."""
+    places = [file.get("url") or file["path"] for file in _files(package)]
+    beside = any(place.rpartition("/")[0] in ("", url.rstrip("/")) for place in places)
+    return beside or url.endswith((".html", ".htm"))
+
+
+def _files(package: Table) -> list[Table]:
+    return [*package.get("wheels", []), *filter(None, [package.get("sdist")])]
+
+
+def _with_default_groups(marker: str, lock: Table) -> str:
+    """The marker with its tests of extras and groups decided, as they are in a plain install."""
+
+    def decided(test: re.Match[str]) -> str:
+        chosen = lock.get("default-groups", []) if test[3] == "dependency_groups" else []
+        return "os_name != ''" if (test[1] in chosen) != bool(test[2]) else "os_name == ''"
+
+    return re.sub(r"""["']([\w.-]+)["'] +(not +)?in +(dependency_groups|extras)""", decided, marker)
 
 
 def _exported(text: str, lock: Table, folder: Path) -> list[str]:
@@ -132,9 +145,9 @@ def _exported(text: str, lock: Table, folder: Path) -> list[str]:
         return installer.uv("export", *options, *["--all-packages"] * (not root)).splitlines()
 
 
-def _pylock(package: Table, folder: Path, index: Index) -> Iterator[str]:
+def _pylock(package: Table, lock: Table, folder: Path, index: Index) -> Iterator[str]:
     """The requirements for one package of a pylock.toml."""
-    name, marker = package["name"], package.get("marker", "")
+    name, marker = package["name"], _with_default_groups(package.get("marker", ""), lock)
 
     def line(place: Table, url: str = "", only: str = "") -> str:
         url = url or place.get("url") or address(place["path"], folder)
@@ -143,13 +156,13 @@ def _pylock(package: Table, folder: Path, index: Index) -> Iterator[str]:
         return f"{name} @ {url}{inside}" + (f" ; {both}" if both else "")
 
     tail = f" ; {marker}" if marker else ""
-    files = [*package.get("wheels", []), *filter(None, [package.get("sdist")])]
+    files = _files(package)
     hashes = {file.get("hashes", {}).get("sha256") for file in files} - {None}
     if vcs := package.get("vcs"):
         where = vcs.get("url") or address(vcs["path"], folder)
         yield line(vcs, f"{vcs.get('type', 'git')}+{where}@{vcs['commit-id']}")
     elif "directory" in package:
-        yield f"./{package['directory']['path']}/{tail}".replace(".//", "/", 1)
+        yield os.path.join(".", package["directory"]["path"]) + tail
     elif "archive" in package:
         yield line(package["archive"])
     elif "index" in package or not files or _has_any(index, name, hashes):
