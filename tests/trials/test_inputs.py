@@ -176,13 +176,15 @@ def test_a_hash_keeps_a_namesake_out(private):
         printed(both("old", "old")[1])
 
 
-@pytest.mark.parametrize("fault", ["failing", "slow", "login", 403, "no wheel", "no folder"])
+@pytest.mark.parametrize("fault", ["failing", "slow", "login", 403, "no wheel", "cut", "no folder"])
 @pytest.mark.parametrize("pin", ["acme==2.0", "top==1.0"])
 def test_a_failing_index_is_an_error_and_never_a_skip(private, monkeypatch, fault, pin):
     monkeypatch.setenv("UV_HTTP_TIMEOUT", "1")
     private.fault, private.login = fault, "me:secret" if fault == "login" else None
     if fault == "no wheel":
         private.wheels.clear()
+    elif fault == "cut":
+        private.wheels = {name: data[:99] for name, data in private.wheels.items()}
     url = Path("absent").absolute().as_uri() if fault == "no folder" else private.url
     with pytest.raises(BugbookError, match="package index") as caught:
         printed(of_day(inputs(f"--extra-index-url {url}"), pin))
@@ -476,3 +478,15 @@ def test_a_whole_search_and_a_command_by_hand_stay_on_the_private_index(private,
     options = of_day(inputs(option), "acme").indexes.options
     uv("run", "--no-project", *options, "--with", "acme==4.0", "repro.py")
     assert not [request for request in index.requests if "acme" in request]
+
+
+def test_an_interpreter_keeps_its_local_wheels_and_its_exact_builds(index, tmp_path):
+    path = wheel_file("roues", "acme", "1.0", "print('local')").absolute()
+    venv(tmp_path / "own", str(path), "toy==1.0")
+    index.add("acme", "1.0", "print('public')")
+    index.add("toy", "1.0+other")
+    old = both("own", "own")[1]
+    assert printed(old) == "local" and old.lines["toy"] == "toy==1.0"
+    shutil.rmtree("roues")
+    found, old, _ = both("own", "own")
+    assert old.pins == ("toy==1.0",) and "acme is left out" in found.notes[0]

@@ -31,6 +31,7 @@ REFUSED = "the package index refused access"
 CAUSES = {
     r"No space left|[Qq]uota exceeded": "the disk is full",
     r"Hash mismatch": "a download does not have the hash in the lock",
+    r"Failed to read from zip file": "the package index sent a damaged file",
     r"could not be queried|\b40[13] (Unauthorized|Forbidden)": REFUSED,
     r"Failed to (fetch|download `)|Request failed|timed out|network was disabled": UNREACHABLE,
 }

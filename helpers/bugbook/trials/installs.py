@@ -5,7 +5,8 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from bugbook.envs.requirements import Wanted, parse, words_of
+from bugbook.envs.pip_options import parse, words_of
+from bugbook.envs.requirements import Wanted
 from bugbook.system.secrets import redact
 
 SHELL_LINE = r"(?m)^([ \t]*)({})((?:.*\\\n)*.*)"
