@@ -34,7 +34,7 @@ def main() -> None:
 
     def moved(worker: workers.Worker, recipe: Any, *_: object) -> str:
         pins = sorted(set(recipe.pins).difference(worker.held.pins if worker.held else ()))
-        return f"{worker.workplace.top[-3:]} {len(pins)} new: {' '.join(pins[-3:])}"
+        return f"{worker.environment.path.name[-3:]} {len(pins)} new: {' '.join(pins[-3:])}"
 
     watch(Index, "releases", lambda _, name, *more: name)
     watch(installer, "resolve", lambda requirements, *_: requirements[:1])

@@ -102,7 +102,7 @@ class Environment:
     def _separate(self, before: set[Path]) -> list[str]:
         """Returns the packages whose files in the cache are not the release's any more."""
         new = {name: info for name, info in self.installed().items() if info not in before}
-        return [] if self.linked else sharing.separate(new)
+        return sharing.written_to(new) if self.linked else sharing.separate(new)
 
     def _changes(self) -> snapshots.Changes | None:
         try:

@@ -11,6 +11,7 @@ from bugbook.system import cache
 from bugbook.system.errors import BugbookError
 
 LOCK = Path(__file__).with_suffix(".txt")
+NOT_FETCHED = "this needs IPython, which could not be fetched"
 
 
 def offer(python: Path, version: str) -> dict[str, str]:
@@ -18,7 +19,7 @@ def offer(python: Path, version: str) -> dict[str, str]:
     try:
         return {"folder": str(folder(python, version)), "uv": installer.executable()}
     except (BugbookError, OSError) as error:
-        return {"problem": f"this needs IPython, which could not be fetched: {error}"}
+        return {"problem": f"{NOT_FETCHED}: {error}"}
 
 
 def folder(python: Path, version: str) -> Path:

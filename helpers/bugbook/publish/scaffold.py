@@ -179,7 +179,7 @@ def _files_of(test: Reproducer, code: Sequence[str]) -> dict[str, bytes]:
     """The modules and data that the test names, which the case needs beside it."""
     assert test.file
     files: dict[str, bytes] = {}
-    for folder in (test.start, test.file.parent):
+    for folder in dict.fromkeys([test.start, test.file.parent]):
         files |= attachments.find(folder / "the test.ipynb", code)
     return files
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from bugbook.kernel import overlay
 from bugbook.kernel.client import Audience, Kernel, Request
 from bugbook.kernel.failures import EXIT, HANG, Failure
 from bugbook.system import cache, processes
@@ -116,6 +117,8 @@ def _run(test: Reproducer, kernel: Kernel, workplace: Workplace, timeout: float)
         started = time.monotonic()
         kernel.submit(_moved(step.request, workplace))
         failure = kernel.wait((step.prepares and step.timeout) or timeout, said).failure
+        if failure and failure.message.startswith(overlay.NOT_FETCHED):
+            raise BugbookError(failure.message)
         if failure and step.prepares:
             return Outcome(failure, obstacle="the set-up fails")
         seconds += 0 if step.prepares else time.monotonic() - started

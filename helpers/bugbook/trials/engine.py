@@ -125,7 +125,7 @@ class Engine:
 
     async def read_installed(self, recipe: Recipe, read: Callable[[Path], T]) -> T:
         """Call `read` with the site-packages folder of an environment that holds `recipe`."""
-        async with self._crew.worker(recipe) as worker:
+        async with self._crew.place(recipe) as (worker, _):
             await self.call(worker.install, recipe)
             return await self.call(read, worker.environment.packages)
 
@@ -185,14 +185,17 @@ class Engine:
         self._device = self._device or asyncio.create_task(self._choose_device(recipe))
         device = await self._device
         for _ in range(MOST_RETRIES):
-            async with self._crew.worker(recipe, repeat > 0, alone) as worker:
-                outcome = await self.call(worker.run, recipe, self._timeout, device, self.jobs > 1)
+            async with self._crew.place(recipe, repeat > 0, alone) as (worker, workplace):
+                how = (self._timeout, device, self.jobs > 1)
+                outcome = await self.call(worker.run, recipe, workplace, *how)
             if self._originals:
                 self._originals.check()
-            is_stale = self._crew.is_dismissed(worker)
-            if not outcome.denied or not (self._allow(worker, outcome.denied) or is_stale):
+            self._allow(outcome.denied, worker.environment.path, workplace.top)
+            # Another trial may have been denied the same, and brought the change first.
+            had = (workplace.inventory, worker.environment.linked)
+            if not outcome.denied or had == (self.inventory, self._linked):
                 break
-        denied = [path.removeprefix(worker.workplace.top) for path in outcome.denied]
+        denied = [path.removeprefix(workplace.top) for path in outcome.denied]
         if denied and outcome.failure:
             self.forget()
             raise BugbookError(
@@ -202,22 +205,21 @@ class Engine:
             )
         return replace(outcome, denied=denied)
 
-    def _allow(self, worker: Worker, denied: Sequence[str]) -> bool:
-        """Give later trials copies of what this one could not write to. False if there are none."""
+    def _allow(self, denied: Sequence[str], environment: Path, top: str) -> None:
+        """Give later trials copies of what this one could not write to, where that can be done."""
         before = self.inventory, self._linked
         for path in denied:
-            if Path(os.path.realpath(path)).is_relative_to(worker.environment.path):
+            if Path(os.path.realpath(path)).is_relative_to(environment):
                 self._linked = False
-            elif (real := path.removeprefix(worker.workplace.top)) != path:
-                self.inventory = self.inventory.with_copy_of(real) or self.inventory
+            elif path.startswith(f"{top}/"):
+                self.inventory = self.inventory.with_copy_of(path[len(top) :]) or self.inventory
         if before != (self.inventory, self._linked):
-            self._crew.dismiss_all()
-        return before != (self.inventory, self._linked)
+            self._crew.at_work.clear()
 
     async def _choose_device(self, recipe: Recipe) -> Device:
         requested = self.options.device
         if self.test.pins and requested != "cpu" and hardware.accelerators(requested):
-            async with self._crew.worker(recipe) as worker:
+            async with self._crew.place(recipe) as (worker, _):
                 return await self.call(worker.choose_device, recipe, requested)
         if self.test.pins or requested == "cpu":
             return CPU

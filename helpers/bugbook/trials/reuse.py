@@ -22,7 +22,7 @@ class Package(NamedTuple):
     modules: frozenset[str]  # At the top level.
 
 
-class _Record(NamedTuple):
+class _Install(NamedTuple):
     stamp: object  # Changes whenever the package is installed.
     hashes: Mapping[str, str]  # By file. A wheel need not give them.
     package: Package
@@ -32,7 +32,7 @@ class Reused(Scratch):
     def __init__(self, linked: bool) -> None:
         super().__init__()
         self.linked = linked
-        self._records: dict[str, _Record] = {}
+        self._records: dict[str, _Install] = {}
 
     @property
     def contents(self) -> dict[str, Package]:
@@ -51,7 +51,7 @@ class Reused(Scratch):
         super().create(interpreter)
         self._records = {}
 
-    def _damaged(self, before: Mapping[str, _Record]) -> set[str]:
+    def _damaged(self, before: Mapping[str, _Install]) -> set[str]:
         """The packages that may lack a file of theirs, or have another package's in its place."""
         now = self._records
         moved = [
@@ -83,7 +83,7 @@ class Reused(Scratch):
         is_one_file = len(hashes) == 1 and all(hashes)
         return len(names) > 1 and not (is_one_file and (self.packages / file).exists())
 
-    def _read(self) -> dict[str, _Record]:
+    def _read(self) -> dict[str, _Install]:
         records = {}
         for name, info in self.installed().items():
             status = (info / "RECORD").stat()
@@ -92,10 +92,10 @@ class Reused(Scratch):
         return records
 
 
-def _record(info: Path, stamp: object) -> _Record:
+def _record(info: Path, stamp: object) -> _Install:
     hashes = {row[0]: "".join(row[1:2]) for row in sharing.recorded_files(info)}
     headers = (info / "METADATA").read_text("utf-8", "replace").partition("\n\n")[0]
     lines = re.findall(r"(?m)^Requires-Dist: *(.+)", headers)
     needs = [line for line in lines if not re.search(r"\bextra *==", line)]
     tops = {file.partition("/")[0] for file in hashes} - {info.name, ".."}
-    return _Record(stamp, hashes, Package(needs, frozenset(top.partition(".")[0] for top in tops)))
+    return _Install(stamp, hashes, Package(needs, frozenset(top.partition(".")[0] for top in tops)))

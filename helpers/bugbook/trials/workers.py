@@ -1,9 +1,10 @@
-"""A worker runs one trial at a time, in an environment and a workplace that it uses again."""
+"""A worker runs trials in an environment that it uses again."""
 
 import os
 import shutil
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from bugbook.kernel import devices
 from bugbook.kernel.client import Kernel
 from bugbook.system import cache, processes, snapshots, variables
 from bugbook.system.errors import BugbookError
-from bugbook.system.hardware import Device
+from bugbook.system.hardware import CPU, Device
 from bugbook.trials import projects, tools
 from bugbook.trials.attempts import Outcome, attempt
 from bugbook.trials.inventory import Inventory
@@ -22,11 +23,14 @@ from bugbook.trials.reproducers import Reproducer
 from bugbook.trials.reuse import Reused
 from bugbook.trials.workplace import Workplace
 
+WITNESS = cache.PACKAGE / "inside/witness.py"
+
 
 class Worker:
     """With `linked`, the installed files are uv's hard links, which the test may not write to.
-
     Otherwise they are copies, and are checked after each trial.
+
+    If it `is_shared`, several trials of one recipe can run at once, each in a workplace of its own.
     """
 
     def __init__(
@@ -34,34 +38,38 @@ class Worker:
     ) -> None:
         self._test, self._local = test, local
         self.environment, self.workplace = Reused(linked), Workplace(inventory)
-        self.held: Recipe | None = None  # What is installed, without edits.
+        self.is_shared = linked and not local  # A project is installed from our own workplace.
+        self.held: Recipe | None = None
         self._clean: snapshots.Snapshot = {}
+        self._installing, self._edits = threading.Lock(), ExitStack()
 
     def close(self) -> None:
         self.environment.close()
         self.workplace.close()
 
-    def missing(self, recipe: Recipe) -> int:
-        """How many pins it would have to install."""
-        held = self.held
-        kept = held.pins if held and held.interpreter == recipe.interpreter else ()
-        return len(set(recipe.pins).difference(kept)) + (not kept)
+    def install(self, recipe: Recipe, device: Device = CPU) -> None:
+        with self._installing:
+            before, self.held = self.held, None
+            if recipe != before:
+                self._edits.close()
+                if not before or replace(before, edits=recipe.edits) != recipe:
+                    self._install_pins(recipe, before, device)
+                self._edits.enter_context(self._edited(recipe))
+                self._clean = (
+                    {} if self.environment.linked else snapshots.take(self.environment.path)
+                )
+            self.held = recipe
 
-    def install(self, recipe: Recipe) -> None:
-        recipe, environment = replace(recipe, edits=()), self.environment
-        if recipe == self.held:
-            return
-        before, self.held = self.held, None
+    def _install_pins(self, recipe: Recipe, before: Recipe | None, device: Device) -> None:
+        environment = self.environment
         if not before or before.interpreter != recipe.interpreter:
             environment.create(recipe.interpreter)
-            shutil.copyfile(
-                cache.PACKAGE / "inside/witness.py", environment.packages / "_bugbook_witness.py"
-            )
+            shutil.copyfile(WITNESS, environment.packages / "_bugbook_witness.py")
             (environment.packages / "_bugbook_witness.pth").write_text("import _bugbook_witness\n")
         with self.building(), projects.editable(self._local, self.workplace) as lines:
             environment.hold(recipe, lines)
-        self._clean = {} if environment.linked else snapshots.take(environment.path)
-        self.held = recipe
+        if device.kind == "tpu" and (pins := self._test.pins):
+            plans.add_libtpu(environment, pins.library, recipe.versions[pins.library])
 
     @contextmanager
     def building(self) -> Iterator[None]:
@@ -79,37 +87,32 @@ class Worker:
         """For a case, whose old releases may be unable to drive this machine's accelerator."""
 
         def start(device: Device) -> Kernel:
-            self._install_for(recipe, device)
+            self.held = None  # A TPU needs one more package.
+            self.install(recipe, device)
             return Kernel(self.environment.python, self._variables(), device)
 
         assert self._test.pins
         return devices.choose(requested, self._test.pins.accelerators, start).device
 
     def run(
-        self, recipe: Recipe, timeout: Callable[[], float], device: Device, crowded: bool
+        self,
+        recipe: Recipe,
+        workplace: Workplace,
+        timeout: Callable[[], float],
+        device: Device,
+        crowded: bool,
     ) -> Outcome:
-        self._install_for(recipe, device)
+        self.install(recipe, device)
         environment, env = self.environment, self._variables()
         if crowded:  # Idle threads that spin take the other trials' cores. Results are the same.
             env = variables.QUIET_THREADS | env
-        installed, writable = (
-            environment.installed(),
-            [] if environment.linked else [environment.path],
-        )
-        with self._edited(recipe):
-            outcome = attempt(
-                self._test, environment.python, env, self.workplace, timeout, device, writable
-            )
-        if environment.installed() != installed:
-            raise BugbookError("the test installs packages itself. Give them with --with instead")
-        self._tidy()
+        writable = [] if environment.linked else [environment.path]
+        outcome = attempt(self._test, environment.python, env, workplace, timeout, device, writable)
+        if self._local:  # This shows whether the test has changed what their builds wrote.
+            workplace.prepare()
+        if writable:
+            self._tidy()
         return replace(outcome, packages=environment.contents)
-
-    def _install_for(self, recipe: Recipe, device: Device) -> None:
-        self.install(recipe)
-        if device.kind == "tpu" and (pins := self._test.pins):
-            plans.add_libtpu(self.environment, pins.library, recipe.versions[pins.library])
-            self._clean = snapshots.take(self.environment.path)
 
     def _variables(self) -> dict[str, str]:
         env = variables.for_pinned(self.environment.path)
@@ -138,13 +141,13 @@ class Worker:
 
     def _tidy(self) -> None:
         """What a trial did must not decide the next."""
-        if self._local:  # What their builds wrote in the copy cannot be put back without a build.
-            self.workplace.prepare()
-        if not self.environment.linked:
-            added, altered = snapshots.changes(self.environment.path, self._clean)
-            for name in added:
-                snapshots.remove(self.environment.path / name)
-            self.held = None if altered else self.held
+        added, altered = snapshots.changes(self.environment.path, self._clean)
+        if any(name.endswith(".dist-info") for name in (*added, *altered)):
+            raise BugbookError("the test installs packages itself. Give them with --with instead")
+        for name in added:
+            snapshots.remove(self.environment.path / name)
+        if altered:  # It is made again.
+            self.held, self._edits = None, ExitStack()
 
 
 def python_path() -> list[str]:
