@@ -132,3 +132,20 @@ def test_nothing_is_blamed_unless_old_passes_and_new_fails(history, code, status
 def test_bad_input_gets_one_line(old, words):
     write({"repro.py": "", "cut.lock": "[[package]]\nname =", "typo.txt": "tyo==1.0"})
     assert words in refusal("blame", old, "today", "repro.py")
+
+
+@pytest.mark.parametrize("guilty", ["a", "d", "g", "b f"])
+def test_many_workers_give_the_same_answer(index, guilty):
+    for name in "abcdefg":
+        for n in (1, 2, 3):
+            index.add(name, f"{n}.0", f"v = {n}")
+    write(
+        {
+            "repro.py": f"import a, b, c, d, e, f, g\nassert {'.v < 2 or '.join(guilty.split())}.v < 2"
+        }
+    )
+    old, new = (" ".join(f"{name}=={n}.0" for name in "abcdefg") for n in (1, 3))
+    culprits, constraints = blame(*freeze(old, new), "-j5")
+    assert [c["package"] for c in culprits] == guilty.split() and constraints == [
+        f"{guilty[0]}<2.0"
+    ]

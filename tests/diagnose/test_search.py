@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from packaging.requirements import Requirement
 
-from bugbook.diagnose.reports.timeline import Report
+from bugbook.diagnose.reports.timeline import Timeline
 from bugbook.diagnose.subsets import Subsets
 from bugbook.diagnose.walk import PATIENCE, boundary, next_probes
 from bugbook.trials.evidence import LUCK, luck, passes_needed
@@ -82,7 +82,7 @@ def test_a_report_names_a_single_release_only_where_no_skip_hides_it(older, newe
     probes = [
         {"version": str(n), "outcome": o, "detail": "", "python": "3"} for n, o in seen.items()
     ]
-    report = Report("toy", str(named), "found", list(map(str, range(len(history)))), probes)
+    report = Timeline("toy", str(named), "found", list(map(str, range(len(history)))), probes)
     found, text = report.as_json(), repr(report)
     assert int(found["first_bad"]) <= named <= int(found["last_bad"])
     assert ("Began in" in text) == (found["last_good"] == str(int(found["first_bad"]) - 1))

@@ -15,6 +15,7 @@ from bugbook.system.errors import BugbookError
 
 COMMANDS = "list run check bisect blame explain export book new lock sweep envs"
 TAKE_A_TEST = ("bisect", "blame", "explain", "new")
+WITH_A_VALUE = ("-r", "-e", "-c", "-i", "-f", "--group", "--index-url", "--extra-index-url")
 
 
 class Parser(argparse.ArgumentParser):
@@ -42,7 +43,7 @@ def parse(words: list[str]) -> argparse.Namespace:
     end = words.index("--") if "--" in words else len(words)
     ours, theirs = words[:end], words[end + 1 :]
     for n in reversed(range(len(ours) - 2)):
-        if ours[n] == "--with" and ours[n + 1] in ("-r", "-e"):
+        if ours[n] == "--with" and ours[n + 1] in WITH_A_VALUE:
             ours[n : n + 3] = [f"--with={ours[n + 1]} {ours[n + 2]}"]
     if not ours or ours[0] not in TAKE_A_TEST:
         return parser().parse_args(words)

@@ -24,7 +24,7 @@ def arguments(parser: ArgumentParser, portable: bool = False) -> None:
         metavar="REQ",
         help="another package, `-r FILE` or a project's folder; {v} is the release under test",
     )
-    parser.add_argument("--python", metavar="X.Y", help="use only this version of Python")
+    parser.add_argument("--python", metavar="X.Y", help="use only this Python: a version or a path")
     parser.add_argument("--match", metavar="REGEX", help="the error or warning that is the bug")
     parser.add_argument("--timeout", type=shared.seconds, metavar="S", help="when a run is a hang")
     parser.add_argument(

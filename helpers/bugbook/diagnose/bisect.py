@@ -8,7 +8,8 @@ from typing import Any
 from bugbook.diagnose import wording
 from bugbook.diagnose.bisector import Bisector
 from bugbook.diagnose.releases import Releases, Span
-from bugbook.diagnose.reports.timeline import Report
+from bugbook.diagnose.reports.timeline import Timeline
+from bugbook.envs.settings import Indexes
 from bugbook.trials import reproducers
 from bugbook.trials.engine import Engine
 from bugbook.trials.judge import shown_text
@@ -30,7 +31,7 @@ def bisect(
     every: bool = False,
     say: Callable[[str], object] = print,
     **options: Any,
-) -> Report:
+) -> Timeline:
     """Find where a failure began and ended. In a notebook the result is a figure.
 
         bugbook.bisect("repro.py", "numpy==2.2.2")
@@ -48,7 +49,7 @@ def bisect(
 
 def search(
     test: Reproducer, pin: str | None, span: Span, options: Options, say: Callable[[str], object]
-) -> Report:
+) -> Timeline:
     with Engine(test, options, say) as engine:
         releases = Releases(engine, pin)
         bisector = Bisector(engine, releases, span)
@@ -71,6 +72,12 @@ def _with_uv(engine: Engine, releases: Releases, recipe: Recipe) -> str:
         *["papermill", "ipykernel"] * (test.kind == "notebook"),
     ]
     words = ["uv", "run", "--isolated", "--no-project", "--python", recipe.minor]
+    tied = [
+        f"--index={origin.url}"
+        for origin in recipe.origins
+        if origin.url and recipe.indexes == Indexes()
+    ]
+    words += dict.fromkeys([*tied, *recipe.indexes.options])
     words += ["--exclude-newer", recipe.as_of] if recipe.as_of else []
     words += [word for item in wanted for word in ("--with", item)]
     words += [word for p in engine.inputs.projects for word in ("--with-editable", f"{p.folder}/.")]

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from bugbook.diagnose import causes, walk
 from bugbook.diagnose.releases import Releases, Span
-from bugbook.diagnose.reports.timeline import Report
+from bugbook.diagnose.reports.timeline import Timeline
 from bugbook.kernel.sameness import Likeness
 from bugbook.system.errors import BugbookError, NotTheBug, Uninstallable
 from bugbook.system.text import counted, one_line
@@ -34,7 +34,7 @@ class Bisector:
         self._active = {step for step, side in self._sides.items() if len(side) > 1}
         self._seeking = set(self._active)  # The sides that may yet bring failures of their own.
 
-    async def run(self) -> Report:
+    async def run(self) -> Timeline:
         # The first round begins now, though none of it can be judged until the bug is seen.
         self._releases.recipe(self._named)
         places, first = self._engine.jobs - 1, {}
@@ -195,7 +195,7 @@ class Bisector:
         )
         return "unsure" if suspect and not passed and self._releases.dated else "found"
 
-    def _report(self, status: str) -> Report:
+    def _report(self, status: str) -> Timeline:
         probes = []
         for version in filter(self._verdicts.__contains__, self._versions):
             recipe, (outcome, detail, _) = self.recipes.get(version), self._verdicts[version]
@@ -218,7 +218,7 @@ class Bisector:
             *self._caveats(status),
             *self._engine.notes,
         ]
-        return Report(
+        return Timeline(
             self._releases.package,
             self._named,
             status,

@@ -9,14 +9,14 @@ from itertools import dropwhile
 from packaging.version import Version
 
 from bugbook.diagnose import undeclared, walk
-from bugbook.diagnose.mixtures import Mixtures, on_one_python
+from bugbook.diagnose.mixtures import Mixtures, mixtures_of, on_one_python
 from bugbook.diagnose.reports.culprits import Blame, Culprit
 from bugbook.envs.pins import name_of, version_of
 from bugbook.system.errors import NotTheBug, Uninstallable
 from bugbook.trials import ends
 from bugbook.trials.attempts import Outcome
 from bugbook.trials.engine import Engine
-from bugbook.trials.evidence import FAILURES, Evidence
+from bugbook.trials.evidence import PASSES, Evidence
 from bugbook.trials.recipes import Recipe
 from bugbook.trials.verdicts import BAD, GOOD, SKIP
 
@@ -29,6 +29,7 @@ class Blamer:
     def __init__(self, engine: Engine, old_label: str, new_label: str) -> None:
         self._engine, self._old_label, self._new_label = engine, old_label, new_label
         self._evidence = Evidence(engine)  # Of the cause that is being looked for.
+        self._early: Mixtures | None = None
 
     async def run(self) -> Blame:
         engine, (old, new) = self._engine, await self._ends()
@@ -49,7 +50,7 @@ class Blamer:
                 break
             constraints = " ".join(report.constraints)
             engine.say(f"Likely, but unconfirmed: {constraints}")
-            engine.start(held, engine.jobs if engine.jobs <= FAILURES else FAILURES)
+            engine.start(held, min(engine.jobs, 1 + PASSES))
             verdict = await self._evidence.confirm(held)
             engine.say(f"With {constraints} and all else new: {verdict.outcome}")
             if verdict.outcome == GOOD and not self._evidence.doubts:
@@ -70,7 +71,11 @@ class Blamer:
         before, after = engine.inputs.sides
         engine.start(listed := await engine.call(ends.recipe, engine.inputs, before))
         new = await engine.call(ends.recipe, engine.inputs, after, listed)
-        engine.start(new, max(1, min(engine.jobs - 1, FAILURES)))
+        engine.start(new)
+        if engine.jobs > 2 and listed.interpreter == new.interpreter:
+            with suppress(Uninstallable):  # Its trial says so.
+                self._early = await mixtures_of(self._evidence, listed, new, engine.jobs)
+                self._early.start_early(engine.jobs - 2)
         old = await undeclared.supplied(engine, listed)
         # If OLD has such a package and NEW has lost it, that may be the cause.
         return old, await undeclared.supplied(engine, new) if old != listed else new
@@ -87,7 +92,9 @@ class Blamer:
             version = f"{old.minor}.*" if old.minor != new.minor else old.python
             report.constraints.append(f"python=={version}")
             return replace(new, interpreter=old.interpreter)
-        mixtures = Mixtures(self._evidence, good, bad, self._engine.jobs)
+        mixtures = self._early
+        if not mixtures or (mixtures.good, mixtures.bad) != (good, bad):
+            mixtures = await mixtures_of(self._evidence, good, bad, self._engine.jobs)
         names = sorted(await mixtures.culprits(_odds(await self._engine.run(bad))))
         if not names:
             return None

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from bugbook.diagnose.mixtures import Mixtures, on_one_python
+from bugbook.diagnose.mixtures import mixtures_of, on_one_python
 from bugbook.envs.pins import version_of
 from bugbook.trials.evidence import Evidence
 from bugbook.trials.recipes import Recipe
@@ -70,7 +70,8 @@ async def _culprits(
     pair = await on_one_python(evidence, good, bad)
     names = []
     if pair.good and pair.bad:
-        names = await Mixtures(evidence, pair.good, pair.bad, 1).culprits({likeliest: 1000})
+        mixtures = await mixtures_of(evidence, pair.good, pair.bad, 1)
+        names = await mixtures.culprits({likeliest: 1000})
     names += ["python"] * pair.python_matters
     passing, failing = (side.versions | {"python": side.python} for side in (good, bad))
     return names, " and ".join(

@@ -16,21 +16,36 @@ from bugbook.envs.pins import name_of, version_of
 from bugbook.system.errors import Uninstallable
 from bugbook.trials.evidence import Evidence
 from bugbook.trials.recipes import Recipe
+from bugbook.trials.reuse import Package
 from bugbook.trials.verdicts import BAD, GOOD
+
+Packages = Mapping[str, Package]
 
 
 class Mixtures:
     """Recipes that take some packages from `bad` and the rest from `good`, on one Python.
 
     A change forces another where the packages' own requirements would be broken without it.
-    Both recipes must have been run, which shows those requirements.
     """
 
-    def __init__(self, evidence: Evidence, good: Recipe, bad: Recipe, width: int) -> None:
+    def __init__(
+        self,
+        evidence: Evidence,
+        good: Recipe,
+        bad: Recipe,
+        packages: Sequence[Packages],
+        width: int,
+    ) -> None:
+        """`packages` are those of the two recipes, which show their requirements."""
         self.good, self.bad, self._evidence = good, bad, evidence
+        self._first_round: list[list[str]] = []
+        self._told: set[Changes] = set()
         names = sorted({*good.lines, *bad.lines})
         self.changed = [name for name in names if good.versions.get(name) != bad.versions.get(name)]
-        self._needs = {side: list(self._requirements(side)) for side in (good, bad)}
+        self._needs = {
+            side: list(_requirements(side, its))
+            for side, its in zip((good, bad), packages, strict=True)
+        }
         forces = defaultdict(set)
         for name, need in self._needs[bad]:
             if name in self.changed and not _meets(good, need):
@@ -43,10 +58,20 @@ class Mixtures:
     def recipe(self, changes: Iterable[str]) -> Recipe:
         return self.good.taking(changes, self.bad)
 
+    def start_early(self, places: int) -> None:
+        """Begin a first round while the bug is still unknown, and nothing points to a package."""
+        count = len(self.changed)
+        for cut in sorted({count * n // (places + 1) for n in range(places + 1)} - {0}):
+            self._first_round.append(self.changed[:cut])
+            self._evidence.engine.start(self.recipe(self.subsets.closed(self.changed[:cut])))
+
     async def culprits(self, odds: Mapping[str, float]) -> list[str]:
         if not self.changed:
             return []
-        return await self.subsets.smallest({name: odds.get(name, 1) for name in self.changed})
+        results = await self._fail(list(map(self.subsets.closed, self._first_round)))
+        at = [*results, True].index(True)
+        passing, failing = [[], *self._first_round, self.changed][at : at + 2]
+        return await self.subsets.smallest({name: odds.get(name, 1) for name in failing}, passing)
 
     def respects(self, recipe: Recipe) -> bool:
         """Whether it meets the requirements of those of its packages that come from either side."""
@@ -57,20 +82,11 @@ class Mixtures:
             if recipe.versions.get(name) == side.versions.get(name)
         )
 
-    def _requirements(self, side: Recipe) -> Iterator[tuple[str, Requirement]]:
-        """Those that hold on that side. One that a user has lived without binds no mixture."""
-        python = {"python_version": side.minor, "python_full_version": side.python}
-        for name, package in self._evidence.engine.runs[side][0].result().packages.items():
-            for line in package.needs if name in side.lines else ():
-                with suppress(InvalidRequirement):
-                    need = Requirement(line)
-                    if (not need.marker or need.marker.evaluate(python)) and _meets(side, need):
-                        yield name, need
-
     async def _fail(self, sets: Sequence[Changes]) -> list[bool]:
         evidence, engine = self._evidence, self._evidence.engine
         recipes = list(map(self.recipe, sets))
-        is_new = [not engine.runs[recipe] for recipe in recipes]
+        is_new = [changes not in self._told for changes in sets]
+        self._told.update(sets)
         verdicts = await asyncio.gather(*map(evidence.steady_verdict, recipes))
         for changes, verdict in compress(zip(sets, verdicts, strict=True), is_new):
             moves = [
@@ -79,6 +95,11 @@ class Mixtures:
             names = ", ".join(moves) if len(moves) < 4 else f"{len(moves)} packages"
             engine.say(f"Changing only {names}: {verdict.outcome}")
         return [verdict.outcome == BAD for verdict in verdicts]
+
+
+async def mixtures_of(evidence: Evidence, good: Recipe, bad: Recipe, width: int) -> Mixtures:
+    packages = await asyncio.gather(*map(evidence.engine.packages, (good, bad)))
+    return Mixtures(evidence, good, bad, packages, width)
 
 
 class Pair(NamedTuple):
@@ -113,6 +134,17 @@ async def on_one_python(evidence: Evidence, good: Recipe, bad: Recipe) -> Pair:
         if (await evidence.steady_verdict(raised)).outcome == GOOD:
             return Pair(raised, bad)
     return Pair(None, None)
+
+
+def _requirements(side: Recipe, packages: Packages) -> Iterator[tuple[str, Requirement]]:
+    """Those that hold on that side. One that a user has lived without binds no mixture."""
+    python = {"python_version": side.minor, "python_full_version": side.python}
+    for name, package in packages.items():
+        for line in package.needs if name in side.lines else ():
+            with suppress(InvalidRequirement):
+                need = Requirement(line)
+                if (not need.marker or need.marker.evaluate(python)) and _meets(side, need):
+                    yield name, need
 
 
 def _meets(recipe: Recipe, need: Requirement) -> bool:

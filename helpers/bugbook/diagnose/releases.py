@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -73,14 +74,12 @@ class Releases:
 
     def spelled(self, wanted: str) -> str:
         """The release as the index spells it, so that 2.1 finds 2.1.0."""
-        try:
-            public = Version(Version(wanted).public)
-            return next(text for text, r in self._known.items() if r.version == public)
-        except (InvalidVersion, StopIteration):
-            newest = ", ".join([text for text, r in self._known.items() if r.regular][-5:])
-            raise BugbookError(
-                f"unknown release {wanted!r} of {self.package}; the newest are {newest}"
-            ) from None
+        pin = f"{self.package}=={wanted}"
+        with suppress(InvalidVersion):
+            if release := self._engine.resolver.release(self._engine.resolver.available([pin])[0]):
+                return str(release.version)
+        newest = ", ".join([text for text, r in self._known.items() if r.regular][-5:])
+        raise BugbookError(f"unknown release {wanted!r} of {self.package}; the newest are {newest}")
 
     def within(self, span: Span) -> list[str]:
         low, high, good = (

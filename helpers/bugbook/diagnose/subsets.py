@@ -1,7 +1,7 @@
 """Find the fewest changes that bring a failure. Pure logic; `mixtures` runs the trials."""
 
 from bisect import bisect_left
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from itertools import accumulate
 
 Changes = frozenset[str]
@@ -34,15 +34,16 @@ class Subsets:
         """Those that can be made while `change` is not."""
         return frozenset(other for other in changes if change not in self.closed([other]))
 
-    async def smallest(self, odds: Mapping[str, float]) -> list[str]:
+    async def smallest(self, odds: Mapping[str, float], passing: Collection[str] = ()) -> list[str]:
         """Changes that fail, with what they force, and of which none can be spared.
 
         All of `odds` together fail, and none of them does not. Likelier ones are tried first.
+        Those in `passing` are known to pass together.
         """
-        rest = sorted(odds, key=lambda change: -odds[change])
+        rest = sorted(odds, key=lambda change: (change not in passing, -odds[change]))
         needed: list[str] = []
         while not needed or (rest and not (await self._fail([self.closed(needed)]))[0]):
-            count = await self._fewest_that_fail(needed, rest, odds)
+            count = await self._fewest_that_fail(needed, rest, odds, 0 if needed else len(passing))
             needed.append(rest[count - 1])
             rest = rest[: count - 1]
         # The fault may lie in a change that one of these only forced.
@@ -53,11 +54,11 @@ class Subsets:
         return needed
 
     async def _fewest_that_fail(
-        self, needed: list[str], rest: list[str], odds: Mapping[str, float]
+        self, needed: list[str], rest: list[str], odds: Mapping[str, float], passes: int
     ) -> int:
         """How many from the front of `rest` must join `needed`. The last may be enough alone."""
         sums = [0.0, *accumulate(odds[change] for change in rest)]
-        passes, fails = 0, len(rest)
+        fails = len(rest)
         while fails - passes > 1:
             if fails - passes <= self._width:  # Most often one is enough, which saves a round.
                 alone = await self._fail([self.closed([*needed, c]) for c in rest[passes:fails]])

@@ -6,13 +6,13 @@ from typing import Any
 from bugbook.cases.catalog import Case
 from bugbook.diagnose import bisect, explain, timelines
 from bugbook.diagnose.releases import Span
-from bugbook.diagnose.reports.timeline import Report
+from bugbook.diagnose.reports.timeline import Timeline
 from bugbook.system.errors import BugbookError
 from bugbook.trials.options import Options
 from bugbook.trials.reproducers import Reproducer
 
 
-def sweep(case: Case, say: Callable[[str], object], jobs: int | None = None) -> Iterator[Report]:
+def sweep(case: Case, say: Callable[[str], object], jobs: int | None = None) -> Iterator[Timeline]:
     if not case.sweeps:
         raise BugbookError(f"{case.id} has no `bugbook.timeline(...)` cell to record a sweep for")
     for name, given in case.sweeps.items():
@@ -26,7 +26,7 @@ def sweep(case: Case, say: Callable[[str], object], jobs: int | None = None) -> 
 
 
 def explained(
-    test: Reproducer, report: Report, options: Options, say: Callable[[str], object]
+    test: Reproducer, report: Timeline, options: Options, say: Callable[[str], object]
 ) -> dict[str, Any]:
     """What `explain` finds at the report's boundary: names, and none of the library's code."""
     if not (pins := report.boundary()):

@@ -6,7 +6,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from bugbook.diagnose.reports.timeline import Report
+from bugbook.diagnose.reports.timeline import Timeline
 from bugbook.envs import lockfile
 from bugbook.system import cache
 
@@ -22,7 +22,7 @@ def timeline(
     only: Sequence[str] = (),
     companions: Sequence[str] = (),
     symptom: str = "",
-) -> Report | None:
+) -> Timeline | None:
     """The recorded sweep of this name, as a figure. It runs nothing.
 
     The other arguments tell `bugbook sweep` what to run when it refreshes the record. With
@@ -33,17 +33,17 @@ def timeline(
     return report
 
 
-def recorded(name: str, *folders: Path) -> Report | None:
+def recorded(name: str, *folders: Path) -> Timeline | None:
     if not (path := lockfile.locate(f"sweeps/{Path(name).name}.json", *folders)):
         return None
     record = json.loads(path.read_bytes())
-    report = Report(**{f.name: record[f.name] for f in fields(Report) if f.name in record})
+    report = Timeline(**{f.name: record[f.name] for f in fields(Timeline) if f.name in record})
     if record.get("explained", {}).get("status") == "proven":
         report.notes.append(record["explained"]["summary"])
     return report
 
 
-def save(notebook: Path, name: str, report: Report, explanation: dict[str, Any]) -> None:
+def save(notebook: Path, name: str, report: Timeline, explanation: dict[str, Any]) -> None:
     report.command = f"bugbook sweep {notebook.stem}"
     record = {key: value for key, value in report.as_json().items() if key not in UNRECORDED}
     text = json.dumps(record | {"explained": explanation}, indent=1, ensure_ascii=False)

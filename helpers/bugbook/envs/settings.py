@@ -32,6 +32,7 @@ VARIABLES_KEPT = re.compile(
     r"UV_(.*TLS.*|.*CERTS?|HTTP_.*|OFFLINE|KEYRING_PROVIDER|CACHE_DIR|CONCURRENT_.*"
     r"|PYTHON_(DOWNLOADS|INSTALL_MIRROR))"
 )
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
 PIP_FILES = ("/etc/pip.conf", "~/.pip/pip.conf", "~/.config/pip/pip.conf")
 
 # The user name and password for each address. They reach uv in variables, and never in a file.
@@ -130,6 +131,9 @@ class Settings:
             "find-links": self.indexes.links,
             "allow-insecure-host": self.indexes.trusted,
         }
+        # A small server on this machine drops a burst of connections, and each then waits seconds.
+        if all(urlsplit(url).hostname in LOOPBACK for url in order):
+            written.setdefault("concurrent-downloads", 2)
         if self.indexes.strategy:
             written["index-strategy"] = self.indexes.strategy
         text = as_toml(written)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bugbook.cases import catalog, ipynb
-from bugbook.diagnose.reports.timeline import Report
+from bugbook.diagnose.reports.timeline import Timeline
 from bugbook.envs.pins import Pins
 from bugbook.kernel.failures import HANG, Failure
 from bugbook.kernel.sameness import KNOWN_BY_NAME, normalised
@@ -99,7 +99,7 @@ def notebook(
     test: Reproducer,
     fails: str,
     environments: dict[str, Pins],
-    report: Report,
+    report: Timeline,
     changed: str,
     timeout: float,
 ) -> ipynb.Json:
@@ -125,7 +125,7 @@ def notebook(
     return ipynb.without_outputs(template.notebook | {"cells": [opening, *set_up, *body]})
 
 
-def _opening(fails: str, report: Report, changed: str) -> str:
+def _opening(fails: str, report: Timeline, changed: str) -> str:
     (first, _, _), (last, fixed, _) = report.edge(-1), report.edge(1)
     affected = " to ".join(map(str, dict.fromkeys([first, last])))
     ending = f"Fixed in {fixed}" if fixed else "No fix found"

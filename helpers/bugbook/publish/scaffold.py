@@ -12,7 +12,7 @@ from bugbook.cases.catalog import Case
 from bugbook.diagnose import sweep, timelines, wording
 from bugbook.diagnose.bisector import Bisector
 from bugbook.diagnose.releases import Releases, Span
-from bugbook.diagnose.reports.timeline import Report
+from bugbook.diagnose.reports.timeline import Timeline
 from bugbook.envs import lockwriter
 from bugbook.envs.pins import Pins, declare, name_of
 from bugbook.publish import attachments, drafts
@@ -115,6 +115,10 @@ def _drafted(
         if report.status != "found":
             raise BugbookError(" ".join(report.conclusion()))
         evidence, named = bisector.evidence, bisector.recipes[releases.named]
+        if any(origin.url for origin in named.origins) or named.indexes.options:
+            raise BugbookError(
+                "a case's packages must come from the default index, so name no other"
+            )
         if not evidence.judge.failure or evidence.counts[1]:
             raise BugbookError(
                 "a case must fail every time, with an error. Have the test assert the right "
@@ -156,7 +160,7 @@ def _pins(releases: Releases, recipe: Recipe) -> Pins:
     )
 
 
-def _trim(report: Report) -> None:
+def _trim(report: Timeline) -> None:
     """Keep the releases that the search spanned, which are those that a sweep will run again."""
     tried = [report.releases.index(version) for version in report.outcomes]
     report.releases = report.releases[min(tried) : max(tried) + 1]

@@ -50,7 +50,7 @@ class Guarded(LocalProvisioner):
     child: Child | None = None
 
     async def launch_kernel(self, cmd: list[str], **options: Any) -> Any:
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         env = options["env"]
         self.child = Child(cmd, env, env["IPYTHONDIR"], cwd=options["cwd"], **quiet)
         self.process = self.child.process

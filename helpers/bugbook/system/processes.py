@@ -2,6 +2,7 @@
 
 import functools
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -17,6 +18,12 @@ from bugbook.system import hardware
 from bugbook.system.cache import PACKAGE
 
 GUARD = (sys.executable, "-I", "-S", str(PACKAGE / "inside/guard.py"))
+# A guard that starts ten times as fast, for a tool whose children stay in its process group.
+LIGHT_GUARD = (
+    "/bin/sh",
+    "-c",
+    'exec 3<&0; (read _ <&3; rm -rf "$0"; kill -9 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-',
+)
 
 _thread = threading.local()
 
@@ -48,14 +55,23 @@ class Child:
     """A guarded process, with a TMPDIR of its own that is removed when it ends."""
 
     def __init__(
-        self, command: Sequence[str | Path], env: Mapping[str, str], scratch: str = "", **popen: Any
+        self,
+        command: Sequence[str | Path],
+        env: Mapping[str, str],
+        scratch: str = "",
+        *,
+        light: bool = False,
+        **popen: Any,
     ) -> None:
         self.scratch = scratch or tempfile.mkdtemp(prefix="bugbook-")
+        writable = getattr(_thread, "writable", ())
+        guard = [*GUARD, self.scratch, *writable, "--"]
+        guard = [*LIGHT_GUARD, self.scratch] if light and not writable else guard
         watched, held = os.pipe()
         self._lifeline = os.fdopen(held, "wb")
         with os.fdopen(watched):
             self.process: subprocess.Popen[bytes] = subprocess.Popen(
-                [*GUARD, self.scratch, *getattr(_thread, "writable", ()), "--", *command],
+                [*guard, *command],
                 env={**env, "TMPDIR": self.scratch},
                 stdin=watched,
                 start_new_session=True,
@@ -98,9 +114,10 @@ class Pool(ThreadPoolExecutor):
 
 def run(command: Sequence[str | Path], env: Mapping[str, str]) -> tuple[int, str, str]:
     """The exit code, standard output and standard error of `command`."""
-    child = Child(command, env)
+    child = Child(command, env, light=True)
     try:
         out, err = child.process.communicate()
     finally:
         code = child.stop()
+        shutil.rmtree(child.scratch, ignore_errors=True)  # The light guard is not waited for.
     return code, out.decode(errors="replace"), err.decode(errors="replace")

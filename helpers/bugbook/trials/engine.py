@@ -11,7 +11,7 @@ with Engine(test, Options()) as engine:
 import asyncio
 import os
 from collections import defaultdict
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
@@ -31,6 +31,7 @@ from bugbook.trials.options import Options
 from bugbook.trials.originals import Originals
 from bugbook.trials.recipes import Recipe
 from bugbook.trials.reproducers import Reproducer
+from bugbook.trials.reuse import Package
 from bugbook.trials.workers import Worker
 
 T = TypeVar("T")
@@ -128,6 +129,14 @@ class Engine:
         async with self._crew.place(recipe) as (worker, _):
             await self.call(worker.install, recipe)
             return await self.call(read, worker.environment.packages)
+
+    async def packages(self, recipe: Recipe) -> Mapping[str, Package]:
+        """What is installed for `recipe`. Its trial need not have ended."""
+        if self.runs[recipe] and self.runs[recipe][0].done():
+            return (await self.run(recipe)).packages
+        async with self._crew.place(recipe) as (worker, _):
+            await self.call(worker.install, recipe)
+            return worker.environment.contents
 
     def forget(self) -> None:
         """Have the next search start afresh."""

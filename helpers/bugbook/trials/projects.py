@@ -1,5 +1,6 @@
 """The user's local projects. They are built and installed from the private copy alone."""
 
+import os
 import re
 import tempfile
 import zipfile
@@ -13,6 +14,7 @@ from packaging.specifiers import SpecifierSet
 from bugbook.envs import installer, settings
 from bugbook.envs.pins import name_of
 from bugbook.envs.requirements import Project, Wanted, uv_table
+from bugbook.system import processes
 from bugbook.system.errors import BugbookError
 from bugbook.trials.workplace import Workplace
 
@@ -37,14 +39,19 @@ def wanted(project: Project, workplace: Workplace) -> Wanted:
 
 
 @contextmanager
-def editable(projects: Sequence[Project], workplace: Workplace) -> Iterator[list[str]]:
-    """Lines that install the copies in place, so that their code finds the data beside it."""
+def editable(projects: Sequence[Project], workplace: Workplace, into: Path) -> Iterator[list[str]]:
+    """Lines that install the copies in place, so that their code finds the data beside it.
+
+    A build runs a project's code. Meanwhile, uv can write only to its cache, the copy and `into`.
+    """
     if not projects:
         yield []
         return
     workplace.prepare()
+    os.makedirs(wheels := settings.for_uv()["UV_CACHE_DIR"], exist_ok=True)
     try:
-        yield [f"-e {workplace.at(project.folder).as_uri()}" for project in projects]
+        with processes.only_writing([*workplace.writable({}), str(into), wheels]):
+            yield [f"-e {workplace.at(project.folder).as_uri()}" for project in projects]
     finally:
         workplace.keep()  # With what the build wrote, such as compiled extensions.
 
@@ -67,7 +74,10 @@ def _declared(project: Project) -> Wanted | None:
 
 def _built(project: Project, workplace: Workplace) -> Wanted:
     indexes = settings.indexes_of(uv_table(project.folder), project.folder)
-    with editable([project], workplace), tempfile.TemporaryDirectory(prefix="bugbook-") as out:
+    with (
+        tempfile.TemporaryDirectory(prefix="bugbook-") as out,
+        editable([project], workplace, Path(out)),
+    ):
         options = ("--out-dir", out, "--config-file", settings.Settings(indexes).file())
         installer.uv("build", "--wheel", workplace.at(project.folder), *options)
         with zipfile.ZipFile(next(Path(out).glob("*.whl"))) as wheel:

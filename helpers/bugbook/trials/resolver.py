@@ -45,7 +45,7 @@ class Resolver:
         self._wanted = wanted or Wanted()
         self._origins = Origins(self._wanted)
         self._side: Wanted | None = None
-        self._pins_were_whole = True
+        self._cache_was_enough = True
         self._undated: set[str] = set()
         self._is_installed = functools.cache(pythons.installed)
         self._interpreters: dict[str, Path | Uninstallable] = {}
@@ -152,14 +152,15 @@ class Resolver:
         )
         # If every package is pinned, an index has nothing to decide, and uv's cache is faster.
         pinned, found = set(map(name_of, filter(version_of, requirements))), None
-        could_be_whole = self._pins_were_whole and all(map(version_of, requirements))
+        could_be_whole = self._cache_was_enough and all(map(version_of, requirements))
         if could_be_whole and not source and not self._origins.tracked:
             with suppress(BugbookError):
                 found = resolve([*flags, "--offline"])
+        is_cached = bool(found) or not could_be_whole
         if not found or not pinned.issuperset(map(name_of, found[0])):
             found = resolve(flags)
         pins, origins = found
-        self._pins_were_whole = pinned.issuperset(map(name_of, pins))
+        self._cache_was_enough &= is_cached and pinned.issuperset(map(name_of, pins))
         recipe = Recipe(
             interpreter, pins, (), source, as_of, origins, self._origins.indexes, builds
         )

@@ -12,7 +12,7 @@ from bugbook.envs import plans
 from bugbook.envs.requirements import Project
 from bugbook.kernel import devices
 from bugbook.kernel.client import Kernel
-from bugbook.system import cache, processes, snapshots, variables
+from bugbook.system import cache, snapshots, variables
 from bugbook.system.errors import BugbookError
 from bugbook.system.hardware import CPU, Device
 from bugbook.trials import projects, tools
@@ -66,22 +66,10 @@ class Worker:
             environment.create(recipe.interpreter)
             shutil.copyfile(WITNESS, environment.packages / "_bugbook_witness.py")
             (environment.packages / "_bugbook_witness.pth").write_text("import _bugbook_witness\n")
-        with self.building(), projects.editable(self._local, self.workplace) as lines:
+        with projects.editable(self._local, self.workplace, environment.path) as lines:
             environment.hold(recipe, lines)
         if device.kind == "tpu" and (pins := self._test.pins):
             plans.add_libtpu(environment, pins.library, recipe.versions[pins.library])
-
-    @contextmanager
-    def building(self) -> Iterator[None]:
-        """The build of a project runs its code, which must not write through the copy's links."""
-        if not self._local:
-            yield
-            return
-        wheels = os.environ.get("UV_CACHE_DIR") or cache.folder("wheels")
-        os.makedirs(wheels, exist_ok=True)
-        places = [*self.workplace.writable({}), str(self.environment.path), str(wheels)]
-        with processes.only_writing(places):
-            yield
 
     def choose_device(self, recipe: Recipe, requested: str) -> Device:
         """For a case, whose old releases may be unable to drive this machine's accelerator."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from bugbook.diagnose.reports.render import Code, Part, Rendered, Table
+from bugbook.diagnose.reports.render import Block, Code, Report, Table
 from bugbook.system.secrets import redact
 
 HEADINGS = ("package", "old", "new", "last good", "first bad")
@@ -26,7 +26,7 @@ class Culprit:
 
 
 @dataclass(repr=False)
-class Blame(Rendered):
+class Blame(Report):
     status: str  # "found", "passes" (on NEW), "fails" (on OLD too) or "unsure".
     changed: int  # How many packages differ.
     pythons: list[str]
@@ -45,7 +45,7 @@ class Blame(Rendered):
     def as_json(self) -> dict[str, Any]:
         return asdict(self)
 
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[Block]:
         lines = list(self.notes)
         for culprit in self.culprits:
             if culprit.forces:

@@ -9,7 +9,7 @@ from typing import Any
 from packaging.version import Version
 
 from bugbook.diagnose.grafts.changes import lines_of
-from bugbook.diagnose.reports.render import Code, Part, Rendered, Table
+from bugbook.diagnose.reports.render import Block, Code, Report, Table
 from bugbook.system import cache
 from bugbook.system.errors import BugbookError
 
@@ -17,7 +17,7 @@ MOST_SHOWN = 10
 
 
 @dataclass(repr=False)
-class Explanation(Rendered):
+class Explanation(Report):
     package: str
     bad: str
     good: str
@@ -53,7 +53,7 @@ class Explanation(Rendered):
             return f"{what} is in {where}. {self.bad} passes with {them} taken from {self.good}."
         return f"{what} is in {where}. {self.good} has the bug with {them} taken from {self.bad}."
 
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[Block]:
         title = "Changes:" if self.status == "proven" else "Candidates, the likeliest first:"
         return [
             [self.summary(), *self.notes],

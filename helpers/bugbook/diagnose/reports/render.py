@@ -20,11 +20,11 @@ class Table(NamedTuple):
     headings: Sequence[str] = ()
 
 
-Part = list[str] | Code | Table  # The first is sentences of our own, which may name options.
+Block = list[str] | Code | Table  # The first is sentences of our own, which may name options.
 
 
-class Rendered:
-    def parts(self) -> list[Part]:
+class Report:
+    def parts(self) -> list[Block]:
         """Those that are empty are left out."""
         raise NotImplementedError
 

@@ -6,7 +6,7 @@ from itertools import groupby, pairwise
 from typing import Any
 
 from bugbook.diagnose import walk, wording
-from bugbook.diagnose.reports.render import Code, Part, Rendered, Table
+from bugbook.diagnose.reports.render import Block, Code, Report, Table
 from bugbook.system.text import code_span, escaped, fenced, one_line, printable
 from bugbook.trials.verdicts import BAD, GOOD, SKIP
 
@@ -23,7 +23,7 @@ UNSURE = (
 
 
 @dataclass(repr=False)
-class Report(Rendered):
+class Timeline(Report):
     package: str
     named: str
     status: str  # "found", "passes" (on the named release), "flaky" or "unsure".
@@ -121,7 +121,7 @@ class Report(Rendered):
             rows.append((outcome, versions, detail))
         return rows
 
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[Block]:
         rows = [
             ("", _label(o), span(group), one_line(text, 90)) for o, group, text in self.spells()
         ]
