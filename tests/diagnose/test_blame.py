@@ -141,7 +141,8 @@ def test_many_workers_give_the_same_answer(index, guilty):
             index.add(name, f"{n}.0", f"v = {n}")
     write(
         {
-            "repro.py": f"import a, b, c, d, e, f, g\nassert {'.v < 2 or '.join(guilty.split())}.v < 2"
+    assert [c["package"] for c in culprits] == guilty.split()
+    assert constraints == [f"{guilty[0]}<2.0"]
         }
     )
     old, new = (" ".join(f"{name}=={n}.0" for name in "abcdefg") for n in (1, 3))
