@@ -139,12 +139,8 @@ def test_many_workers_give_the_same_answer(index, guilty):
     for name in "abcdefg":
         for n in (1, 2, 3):
             index.add(name, f"{n}.0", f"v = {n}")
-    write(
-        {
-    assert [c["package"] for c in culprits] == guilty.split()
-    assert constraints == [f"{guilty[0]}<2.0"]
-        }
-    )
+    is_sound = " or ".join(f"{name}.v < 2" for name in guilty.split())
+    write({"repro.py": f"import a, b, c, d, e, f, g\nassert {is_sound}"})
     old, new = (" ".join(f"{name}=={n}.0" for name in "abcdefg") for n in (1, 3))
     culprits, constraints = blame(*freeze(old, new), "-j5")
     assert [c["package"] for c in culprits] == guilty.split() and constraints == [

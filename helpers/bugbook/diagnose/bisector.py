@@ -11,7 +11,7 @@ from bugbook.kernel.sameness import Likeness
 from bugbook.system.errors import BugbookError, NotTheBug, Uninstallable
 from bugbook.system.text import counted, one_line
 from bugbook.trials.engine import Engine
-from bugbook.trials.evidence import FAILURES, Evidence
+from bugbook.trials.evidence import FAILURES, PASSES, Evidence
 from bugbook.trials.recipes import Recipe
 from bugbook.trials.verdicts import BAD, GOOD, SKIP, Verdict
 
@@ -110,8 +110,10 @@ class Bisector:
                 self._stop_seeking(step)
                 return None
             bad, good = side[at], side[beyond]
-            tasks = [self.evidence.repeat_passes(self.recipes[good])]
-            await asyncio.gather(*tasks, *([self._find_cause(step, bad, good)] if step else []))
+            self._engine.start(self.recipes[good], min(self._places(), 1 + PASSES))
+            if step:
+                await self._find_cause(step, bad, good)
+            await self.evidence.repeat_passes(self.recipes[good], self._places)
             if await self._probe(good) == GOOD:
                 return good
             first = [at for at, version in enumerate(side) if version in self._verdicts]
@@ -131,12 +133,19 @@ class Bisector:
         if self._causes and not self._seeking:
             self.evidence.fill(FAILURES)
 
+    def _places(self) -> int:
+        """How many trials a side may run at once."""
+        return max(1, self._engine.jobs // max(1, len(self._active)))
+
     def _propose(self, side: Sequence[str], seen: Mapping[int, str]) -> list[int]:
         """A side's next round, with repeats in its spare places."""
-        places = max(1, self._engine.jobs // max(1, len(self._active)))
+        places = self._places()
         points, good = self._next_probes(side, seen, places), walk.boundary(seen)[1]
         if points:
             self.evidence.fill(places - len(points), *([self.recipes[side[good]]] if good else []))
+            # The next round can begin at once if these are bad, as they most often are.
+            for at in self._next_probes(side, {**seen, **dict.fromkeys(points, BAD)}, places):
+                self._releases.resolve(side[at])
         return points
 
     def _next_probes(self, side: Sequence[str], seen: Mapping[int, str], count: int) -> list[int]:

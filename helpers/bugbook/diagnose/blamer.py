@@ -1,10 +1,13 @@
 """The search of `blame`: find the upgrades that broke a test, and hold them back."""
 
 import asyncio
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import dropwhile
+from pathlib import Path
 
 from packaging.version import Version
 
@@ -22,7 +25,8 @@ from bugbook.trials.verdicts import BAD, GOOD, SKIP
 
 MOST_CAUSES = 10
 # How much likelier a package is to be the culprit than one that the test never imported.
-IMPORTED, NAMED_BY_THE_FAILURE = 100, 1000
+IN_THE_TRACEBACK, IMPORTED_THERE, IMPORTED = 2000, 1000, 100
+IMPORT = re.compile(rb"(?m)^\s*(?:from|import) (\w+)")
 
 
 class Blamer:
@@ -95,7 +99,8 @@ class Blamer:
         mixtures = self._early
         if not mixtures or (mixtures.good, mixtures.bad) != (good, bad):
             mixtures = await mixtures_of(self._evidence, good, bad, self._engine.jobs)
-        names = sorted(await mixtures.culprits(_odds(await self._engine.run(bad))))
+        odds = await self._engine.read_installed(bad, partial(_odds, await self._engine.run(bad)))
+        names = sorted(await mixtures.culprits(odds))
         if not names:
             return None
         found = [await self._culprit(mixtures, name, names) for name in names]
@@ -177,12 +182,15 @@ class Blamer:
         ], held
 
 
-def _odds(outcome: Outcome) -> Mapping[str, float]:
+def _odds(outcome: Outcome, site_packages: Path) -> Mapping[str, float]:
     # What comes before the test's own first frame is a runner, such as pytest.
     frames = dropwhile(lambda f: not f.own, outcome.failure.frames if outcome.failure else ())
-    named = {frame.path.partition("/")[0].partition(".")[0] for frame in frames}
+    files = [frame.path for frame in frames if (site_packages / frame.path).is_file()]
+    last = (site_packages / files[-1]).read_bytes() if files else b""
+    odds = dict.fromkeys(outcome.imported, IMPORTED)
+    odds |= dict.fromkeys(map(bytes.decode, IMPORT.findall(last)), IMPORTED_THERE)
+    odds |= {file.partition("/")[0].removesuffix(".py"): IN_THE_TRACEBACK for file in files}
     return {
-        name: NAMED_BY_THE_FAILURE if package.modules & named else IMPORTED
+        name: max((odds.get(module, 1) for module in package.modules), default=1)
         for name, package in outcome.packages.items()
-        if not package.modules.isdisjoint([*named, *outcome.imported])
     }

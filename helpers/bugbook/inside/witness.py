@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 PACKAGES = os.path.join(os.path.dirname(__file__), "")
 NEVER_CHANGES = (os.path.join(sys.prefix, ""), os.path.join(os.path.dirname(os.__file__), ""))
+BYTECODE = os.path.join(sys.prefix, "..", "..", "bytecode", "")  # As bytecode.py spells it.
 FOR_WRITING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC
 # For each of Python's audit events, the arguments that name an entry of a folder that is to change,
 # each with the argument that has the descriptor of the folder from which it is named.
@@ -66,7 +67,9 @@ def start(folder: str) -> None:
     def refused(event: str, arguments: Any) -> str:
         """The path that may not be written, if there is one."""
         path = os.fsdecode(arguments[0])
-        if event == "open" and not arguments[2] & FOR_WRITING:
+        if path.startswith(BYTECODE):
+            pass
+        elif event == "open" and not arguments[2] & FOR_WRITING:
             if path.startswith(PACKAGES):
                 note("imported", path[len(PACKAGES) :].partition("/")[0].partition(".")[0])
             elif not path.startswith(NEVER_CHANGES):

@@ -4,6 +4,7 @@ import asyncio
 import math
 import time
 from collections import defaultdict
+from collections.abc import Callable
 
 from bugbook.kernel.failures import HANG
 from bugbook.system.errors import NotTheBug
@@ -94,7 +95,9 @@ class Evidence:
             await asyncio.gather(self.repeat_passes(recipe), self.repeat_failures())
         return await self.repeat_passes(recipe)
 
-    async def repeat_passes(self, recipe: Recipe) -> Verdict:
+    async def repeat_passes(
+        self, recipe: Recipe, places: Callable[[], int] | None = None
+    ) -> Verdict:
         """One half of `confirm`, for a search that may yet see the failures by itself."""
         while (verdict := await self.verdict(recipe)).outcome == GOOD and not self.doubts:
             verdicts, (failures, misses) = self._verdicts(recipe), self.counts
@@ -103,7 +106,7 @@ class Evidence:
             if other := next((v for v in verdicts if v.outcome == SKIP), None):
                 self.doubts.append(f"A run passed, and its repeat gave {other.detail}.")
             elif more > 0:
-                await self._repeat(recipe, min(more, max(PASSES, 2 * self.engine.jobs)))
+                await self._repeat(recipe, min(more, places() if places else 2 * self.engine.jobs))
             else:
                 break
         return verdict
