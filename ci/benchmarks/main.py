@@ -11,7 +11,7 @@ from pathlib import Path
 
 from first_failure import first
 from notebooks import cell, commands, disk, notebooks, start
-from searches import blame, explain, folders, heavy, light
+from searches import blame, explain, folders, heavy, light, rounds
 from twins import twins
 
 PARTS = {
@@ -23,6 +23,7 @@ PARTS = {
         heavy,
         blame,
         explain,
+        rounds,
         twins,
         folders,
         notebooks,

@@ -1,9 +1,12 @@
 """The searches, each beside what a user would do by hand."""
 
+import importlib
 import json
 import shutil
 import subprocess
+import sys
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import by_hand
@@ -13,6 +16,7 @@ from bugbook.cases import catalog
 from bugbook.envs import installer, pythons
 from bugbook.trials import reproducers
 
+SLEEP = 20  # Seconds.
 # A crowd of ordinary tools, whose pins change beside those of the example project.
 CROWD = """
 black boto3 celery dash django fastapi[all] flask ipywidgets jupyter mkdocs-material mypy
@@ -80,6 +84,27 @@ def explain(folder: Path) -> None:
     again = partial(call, *ours.args, cwd=folder)
     again()
     report("  with bytecode, as after a bisect", timed(again), one)
+
+
+def rounds(folder: Path) -> None:
+    """With a test that sleeps, the workers stand for cores. The baseline is one run of it."""
+    sys.path.append(str(BUGS.parent))
+    index = importlib.import_module("toy_index").ToyIndex()
+    for n in range(1, 65):
+        index.add("toy", f"{n}.0", f"OK = {not 14 <= n <= 45}")
+    for n, version in product(range(32), range(1, 9)):
+        index.add(f"p{n}", f"{version}.0", f"OK = {n != 21 or version < 6}")
+    for name, version in (("old.txt", 1), ("new.txt", 8)):
+        (folder / name).write_text("".join(f"p{n}=={version}.0\n" for n in range(32)))
+    for name, modules in (("one.py", ["toy"]), ("all.py", [f"p{n}" for n in range(32)])):
+        check = f"assert all([__import__(name).OK for name in {modules}])"
+        (folder / name).write_text(f"import time; time.sleep({SLEEP})\n{check}")
+    bisect, blame = ["bisect", "one.py", "toy==30.0"], ["blame", "old.txt", "new.txt", "all.py"]
+    for words, jobs in ((bisect, 8), (bisect, 16), (blame, 8)):
+        env = {"UV_DEFAULT_INDEX": index.url, "BUGBOOK_HOME": str(folder / f".{words[0]}{jobs}")}
+        seconds = timed(partial(call, BUGBOOK, *words, f"-j{jobs}", cwd=folder, **env), 1)
+        print(f"{words[0]}, {jobs} workers: {seconds:.1f} s, or {seconds / SLEEP:.1f} runs' time")
+    index.shutdown()
 
 
 def folders(folder: Path) -> None:

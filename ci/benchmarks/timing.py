@@ -41,6 +41,6 @@ def afresh(*command: str | Path, cwd: Path) -> str:
     """Run with the wheels at hand, but no environment, no bytecode and no saved search."""
     with tempfile.TemporaryDirectory(dir=cache.root()) as home:
         Path(home, cache.root().name).mkdir()
-        for name in ("wheels", "libraries", "pythons"):
+        for name in ("wheels", "libraries", "pythons", "settings"):
             Path(home, cache.root().name, name).symlink_to(cache.folder(name))
         return call(*command, cwd=cwd, BUGBOOK_HOME=home)

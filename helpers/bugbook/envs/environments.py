@@ -8,6 +8,7 @@ import itertools
 import json
 import os
 import shutil
+import subprocess
 import sys
 import time
 from collections.abc import Sequence
@@ -169,4 +170,6 @@ def prune() -> list[str]:
 def _remove(path: Path) -> None:
     if not path.is_symlink():  # First, so that what a kill leaves behind does not count as built.
         (path / MANIFEST).unlink(missing_ok=True)
+    if path.exists():  # This is twice as fast as Python, and several can run at once.
+        subprocess.run(["/bin/rm", "-rf", path], capture_output=True)
     snapshots.remove(path)

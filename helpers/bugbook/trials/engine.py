@@ -161,7 +161,7 @@ class Engine:
         return Worker(self.test, self.inventory, self.inputs.projects, self._linked)
 
     def _close_workers(self) -> None:
-        with ThreadPoolExecutor(self.jobs) as threads:
+        with ThreadPoolExecutor() as threads:
             list(threads.map(Worker.close, self._crew.workers))
 
     def _open_journal(self) -> Journal:
