@@ -29,6 +29,7 @@ class Bisector:
         self._causes: dict[int, causes.Cause] = {}  # Going BACK and FORWARD.
         self._other_branches: list[str] = []
         self._notes: list[str] = []
+        self._ahead: list[str] = []  # What the latest round is likely to be followed by.
         at = self._versions.index(self._named)
         self._sides = {FORWARD: self._versions[at:], BACK: self._versions[at::-1]}
         self._active = {step for step, side in self._sides.items() if len(side) > 1}
@@ -94,6 +95,8 @@ class Bisector:
         if good and step == FORWARD and not self.evidence.doubts:
             await self._later_branches(good)
         self._active.discard(step)
+        for version in self._ahead if self._seeking and self._engine.jobs > 1 else ():
+            self._releases.recipe(version)  # Our places are free until the other's round ends.
 
     async def _boundary(
         self, side: Sequence[str], first: Sequence[int], step: int = 0
@@ -144,8 +147,10 @@ class Bisector:
         if points:
             self.evidence.fill(places - len(points), *([self.recipes[side[good]]] if good else []))
             # The next round can begin at once if these are bad, as they most often are.
-            for at in self._next_probes(side, {**seen, **dict.fromkeys(points, BAD)}, places):
-                self._releases.resolve(side[at])
+            ahead = self._next_probes(side, {**seen, **dict.fromkeys(points, BAD)}, places)
+            self._ahead = [side[at] for at in ahead]
+            for version in self._ahead:
+                self._releases.resolve(version)
         return points
 
     def _next_probes(self, side: Sequence[str], seen: Mapping[int, str], count: int) -> list[int]:
