@@ -186,6 +186,7 @@ def test_a_data_set_is_not_copied_and_the_code_beside_it_is(tmp_path, monkeypatc
     monkeypatch.setattr(os.path, "ismount", lambda path: path.endswith("drive"))
     write({f"p/set/{n % 2}/{n}.jpg": "" for n in range(11)})
     write(dict.fromkeys(["p/a.py", "p/a.csv", "p/s/b.py", "p/drive/a.py", "p/env/pyvenv.cfg"], ""))
+    write({"p/.pytest_cache/CACHEDIR.TAG": ""})
     found = Inventory([tmp_path / "p"], alone=True)
     assert sorted(map(os.path.relpath, found.files)) == ["p/a.csv", "p/a.py", "p/s/b.py"]
     assert list(map(os.path.relpath, found.linked + found.left_out)) == ["p/drive", "p/set"]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from bugbook.trials.inventory import is_a_python
+from bugbook.trials.inventory import is_of_a_tool
 from bugbook.trials.workplace import Workplace
 
 DENIED = re.compile(r"(?im)^.*(?:Permission ?denied|Read-only file system).*")
@@ -39,8 +39,8 @@ def lacked(message: str, workplace: Workplace, start: Path) -> str:
     for path in map(str, _paths(message, start)):
         real = path.removeprefix(workplace.top)
         if real != path and real and os.path.exists(real) and not workplace.had(real):
-            in_a_python = any(map(is_a_python, map(str, Path(real).parents)))
-            return "" if in_a_python else os.path.relpath(real)
+            in_a_tool = any(map(is_of_a_tool, map(str, Path(real).parents)))
+            return "" if in_a_tool else os.path.relpath(real)
     return ""
 
 

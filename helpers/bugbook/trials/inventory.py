@@ -16,9 +16,11 @@ MOST_FILES, MOST_BYTES = 10_000, 250_000_000
 MOST_LISTED = 300_000  # Folders deeper than those that hold so many entries are not even listed.
 MOST_LINKS = 50_000  # In one folder.
 MOST_SETTINGS, MOST_BYTES_OF_A_SETTING = 100, 1_000_000  # The first is for one folder.
-NOT_COPIED = {".hg", ".svn", "__pycache__", "node_modules", ".ipynb_checkpoints"}
-# A folder with one of these is a virtualenv or a conda environment. A trial has its own.
-MARKS_OF_A_PYTHON = {"pyvenv.cfg", "conda-meta"}
+NOT_COPIED = {".hg", ".svn", "node_modules"}
+# A trial has its own Python and caches. A folder with one of these marks is a virtualenv, a conda
+# environment or a tool's cache.
+MARKS_OF_A_TOOL = {"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"}
+LEFT_BY_A_TOOL = ("__pycache__", ".ipynb_checkpoints")
 MARKS_OF_A_PROJECT = (".git", "pyproject.toml", "setup.py")
 # Variables that say where a library keeps what it builds, and where it keeps its settings.
 CACHES = re.compile(r".*CACHE.*|HF_HOME")
@@ -89,13 +91,12 @@ class Inventory:
             real, entries = os.path.realpath(folder), []
             with suppress(OSError):  # What we may not read, the test may not either.
                 entries = list(os.scandir(folder))
-            marks = {*MARKS_OF_A_PYTHON, "CACHEDIR.TAG"}
-            if real in above or (top and any(entry.name in marks for entry in entries)):
+            if real in above or (top and any(entry.name in MARKS_OF_A_TOOL for entry in entries)):
                 continue
             self.folders.add(folder)
             listed += len(entries)
             for entry in entries:
-                if entry.name in NOT_COPIED or entry.path in skipped:
+                if entry.name in (*NOT_COPIED, *LEFT_BY_A_TOOL) or entry.path in skipped:
                     continue
                 with suppress(OSError):  # A link to itself.
                     if entry.name == ".git":
@@ -133,7 +134,7 @@ class Inventory:
     def _keep_settings(self, path: str) -> None:
         """A file, or the files at the top of a folder."""
         names = _names(path)
-        if path in self._caches or len(names) > MOST_SETTINGS or MARKS_OF_A_PYTHON & set(names):
+        if path in self._caches or len(names) > MOST_SETTINGS or MARKS_OF_A_TOOL & set(names):
             return
         self.folders |= {path} if os.path.isdir(path) else set()
         for file in [path, *(f"{path}/{name}" for name in names)]:
@@ -157,11 +158,11 @@ class Inventory:
             if not is_ours and (self._alone or in_cache):
                 continue
             paths = [os.path.join(folder, name) for name in _names(folder)]
-            rest = [p for p in paths if p not in kept and not p.endswith("/__pycache__")]
+            rest = [p for p in paths if p not in kept and not p.endswith(LEFT_BY_A_TOOL)]
             if processes.can_deny_writes() and len(rest) <= (MOST_LINKS if is_ours else 5000):
-                self.linked += [path for path in rest if not is_a_python(path)]
+                self.linked += [path for path in rest if not is_of_a_tool(path)]
             elif is_ours or Path(folder).is_relative_to(Path.home()):
-                self.left_out += [p for p in rest if len(rest) > 100 or not is_a_python(p)]
+                self.left_out += [p for p in rest if len(rest) > 100 or not is_of_a_tool(p)]
 
     def _is_shared(self, path: str) -> bool:
         return any(map(Path(path).is_relative_to, self.shared)) if self.shared else False
@@ -188,8 +189,8 @@ def _names(folder: str | Path) -> list[str]:
     return []
 
 
-def is_a_python(path: str) -> bool:
-    return any(os.path.exists(f"{path}/{mark}") for mark in MARKS_OF_A_PYTHON)
+def is_of_a_tool(path: str) -> bool:
+    return any(os.path.exists(f"{path}/{mark}") for mark in MARKS_OF_A_TOOL)
 
 
 def _is_for_settings(folder: os.DirEntry[str]) -> bool:
