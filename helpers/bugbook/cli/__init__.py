@@ -9,8 +9,8 @@ import io
 import signal
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
 
+from bugbook.system.arguments import Parser
 from bugbook.system.errors import BugbookError
 
 COMMANDS = "list run check bisect blame explain export book new lock sweep envs"
@@ -18,14 +18,8 @@ TAKE_A_TEST = ("bisect", "blame", "explain", "new")
 WITH_A_VALUE = ("-r", "-e", "-c", "-i", "-f", "--group", "--index-url", "--extra-index-url")
 
 
-class Parser(argparse.ArgumentParser):
-    commands: dict[str, "Parser"]
-
-    def error(self, message: str) -> NoReturn:
-        raise BugbookError(f"{message} (see `{self.prog} --help`)")
-
-
-def parser() -> Parser:
+def parsers() -> tuple[Parser, dict[str, Parser]]:
+    """The whole program's, and each command's."""
     top = Parser(prog="bugbook", description="Real bugs of the ML stack, reproduced and explained.")
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name in COMMANDS.split():
@@ -34,8 +28,7 @@ def parser() -> Parser:
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         command.set_defaults(main=module.main)
         module.arguments(command)
-    top.commands = commands.choices
-    return top
+    return top, commands.choices
 
 
 def parse(words: list[str]) -> argparse.Namespace:
@@ -45,9 +38,10 @@ def parse(words: list[str]) -> argparse.Namespace:
     for n in reversed(range(len(ours) - 2)):
         if ours[n] == "--with" and ours[n + 1] in WITH_A_VALUE:
             ours[n : n + 3] = [f"--with={ours[n + 1]} {ours[n + 2]}"]
+    top, commands = parsers()
     if not ours or ours[0] not in TAKE_A_TEST:
-        return parser().parse_args(words)
-    args = parser().commands[ours[0]].parse_intermixed_args(ours[1:])
+        return top.parse_args(words)
+    args = commands[ours[0]].parse_intermixed_args(ours[1:])
     args.arguments = theirs
     return args
 

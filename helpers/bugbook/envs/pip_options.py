@@ -4,8 +4,9 @@ import argparse
 import functools
 import shlex
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any
 
+from bugbook.system.arguments import Parser
 from bugbook.system.errors import BugbookError
 from bugbook.system.secrets import redact
 
@@ -57,11 +58,6 @@ def parse(words: Sequence[str]) -> list[tuple[str, str]]:
     return [*found.given, *(("", word) for word in others)]
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise BugbookError(f"pip's options cannot be read: {message}")
-
-
 class _Record(argparse.Action):
     def __call__(self, _: object, found: Any, value: object, spelling: object = "") -> None:
         if self.const:
@@ -69,8 +65,8 @@ class _Record(argparse.Action):
 
 
 @functools.cache
-def _parser() -> _Parser:
-    parser = _Parser(add_help=False)
+def _parser() -> Parser:
+    parser = Parser("pip's options cannot be read", add_help=False)
     for spellings in map(str.split, WITH_A_VALUE):
         parser.add_argument(*spellings, action=_Record, const=spellings[0])
     for option in (*SWITCHES, *HARMLESS.split(), *NOT_APPLIED.split()):

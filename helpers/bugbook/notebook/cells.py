@@ -7,14 +7,14 @@ They stand on the `%%on` line or, where that would be too long to read, in comme
     #|   goes on here
 """
 
-import argparse
 import functools
 import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING
 
+from bugbook.system.arguments import Parser
 from bugbook.system.errors import BugbookError
 
 if TYPE_CHECKING:
@@ -62,14 +62,9 @@ class Cell:
         return any(is_expected(failure, written) for written in self.expected(device))
 
 
-class _MagicParser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise BugbookError(f"{MAGIC}: {message}")
-
-
 @functools.cache
-def _parser() -> _MagicParser:
-    parser = _MagicParser(add_help=False, allow_abbrev=False)
+def _parser() -> Parser:
+    parser = Parser(MAGIC, add_help=False, allow_abbrev=False)
     parser.add_argument("names", nargs="+", metavar="ENVIRONMENT")
     parser.add_argument("--timeout", type=float, default=600)
     for option in ("--fails", "--fails-on-cuda"):
