@@ -1,14 +1,14 @@
 """A candidate for a case's library: a release, the newest one, a checkout or a git URL."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from bugbook.cases.catalog import Case
+from bugbook.envs import checkouts
 from bugbook.envs.environments import Environment
-from bugbook.envs.pins import checked, name_of, version_of
+from bugbook.envs.pins import name_of, version_of
 from bugbook.envs.plans import Plan
-from bugbook.system import hardware
+from bugbook.kernel import devices
 from bugbook.system.errors import Uninstallable
 from bugbook.trials.verdicts import BAD, GOOD, SKIP
 
@@ -22,15 +22,11 @@ def environments(
     from bugbook.trials.resolver import Resolver
 
     pins, resolver = case.broken, Resolver()
-    changes = [
-        item if name_of(item) or "://" in item else os.path.abspath(item)
-        for item in map(checked, given)
-    ]
+    changes = list(map(checkouts.absolute, given))
     if newest or pins.library in changes:
         latest = [r.version for r in resolver.releases(pins.library) if r.regular][-1]
         changes.append(f"{pins.requirements[0].partition('==')[0]}=={latest}")
-    present = [found.kind for found in hardware.accelerators(device)]
-    kind = next((kind for kind in present if kind in pins.accelerators), "cpu")
+    kind = devices.likely(device, pins.accelerators).kind
     plan, refusal = Plan(pins, kind, case.path.parent), None
     try:
         yield plan.build_with(changes)

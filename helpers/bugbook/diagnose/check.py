@@ -1,7 +1,6 @@
 """`bugbook check`: run each case's probe in the user's own interpreter, or on a candidate."""
 
 import os
-import shutil
 import site
 import sys
 import tempfile
@@ -13,7 +12,7 @@ from typing import Any, NamedTuple
 from bugbook.cases import catalog
 from bugbook.cases.catalog import Case
 from bugbook.diagnose import candidate
-from bugbook.envs import checkouts, lockfile
+from bugbook.envs import checkouts, lockfile, pythons
 from bugbook.envs.pins import name_of
 from bugbook.kernel import devices
 from bugbook.kernel.client import Kernel, Request
@@ -75,8 +74,8 @@ class Interpreter(NamedTuple):
     python: Path
     variables: dict[str, str]
 
-    def start(self, device: Device, folder: str | None = None) -> Kernel:
-        return Kernel(self.python, self.variables, device, Path(folder) if folder else None)
+    def start(self, device: Device, folder: str) -> Kernel:
+        return Kernel(self.python, self.variables, device, Path(folder))
 
 
 def check(
@@ -138,14 +137,11 @@ def _concerned(cases: list[Case], library: str | None, candidates: Sequence[str]
 
 
 def _own(python: str) -> Interpreter:
-    found = shutil.which(python) or shutil.which(f"{python}/bin/python")
-    if not found:
-        raise BugbookError(f"no Python interpreter at {python!r}")
     # The user's variables stay as they are: they are part of what is being checked.
     env = {"PYTHONUSERBASE": site.getuserbase(), **os.environ, "PYTHONDONTWRITEBYTECODE": "1"}
     if paths := env.get("PYTHONPATH"):  # The probe runs in another folder.
         env["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, paths.split(os.pathsep)))
-    return Interpreter(Path(found).absolute(), env)
+    return Interpreter(pythons.at(python), env)
 
 
 def _versions(interpreter: Interpreter, cases: Sequence[Case]) -> dict[str, str | None]:

@@ -1,28 +1,26 @@
 """Build a user's checkout from a copy, since a build writes into the folder that it is given."""
 
-import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
-from bugbook.envs.pins import name_of
+from bugbook.envs.pins import checked, local_path, located
 from bugbook.system import cache
-
-# An optional `name @ `, a path or URL, and optional extras.
-LOCATED = re.compile(r"([\w.,\[\] -]+ @ )?(.+?)(\[[\w, -]*\])?")
 
 
 def path_of(requirement: str) -> Path | None:
     """The file or folder on this machine that it names, if it names one."""
-    parts = LOCATED.fullmatch(requirement)
-    if not parts or (name_of(requirement) and not parts[1]):
-        return None
-    if parts[2].startswith("file:"):
-        return Path(unquote(urlsplit(parts[2]).path)).resolve()
-    return None if "://" in parts[2] else Path(parts[2]).resolve()
+    path = local_path(located(requirement)[1])
+    return path and path.resolve()
+
+
+def absolute(requirement: str) -> str:
+    """The requirement in a form that means the same in any folder."""
+    place = located(requirement := checked(requirement))[1]
+    is_path = place and "://" not in place
+    return _moved(requirement, Path(place).absolute()) if is_path else requirement
 
 
 @contextmanager
@@ -33,8 +31,8 @@ def copied(requirements: Sequence[str]) -> Iterator[list[str]]:
 
 
 def _from_a_copy(requirement: str, top: Path) -> str:
-    folder, parts = path_of(requirement), LOCATED.fullmatch(requirement)
-    if not parts or not folder or not folder.is_dir():
+    folder = path_of(requirement)
+    if not folder or not folder.is_dir():
         return requirement
 
     def left_out(parent: str, names: list[str]) -> list[str]:
@@ -49,7 +47,12 @@ def _from_a_copy(requirement: str, top: Path) -> str:
             link = mirror / entry.name
             if (real != folder or entry.name == ".git") and not link.exists():
                 link.symlink_to(entry)
-    return f"{parts[1] or ''}{copy.as_uri() if parts[1] else copy}{parts[3] or ''}"
+    return _moved(requirement, copy)
+
+
+def _moved(requirement: str, path: Path) -> str:
+    named, _, extras = located(requirement)
+    return f"{named.strip()} @ {path.as_uri()}{extras}" if named else f"{path}{extras}"
 
 
 def _is_source(path: Path, top: Path) -> bool:

@@ -11,7 +11,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import product
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
 
@@ -20,7 +19,7 @@ from packaging.tags import compatible_tags, cpython_tags
 from packaging.version import InvalidVersion, Version
 
 from bugbook.envs import installer, settings
-from bugbook.envs.pins import name_of
+from bugbook.envs.pins import local_path, name_of
 from bugbook.envs.settings import FLAT, Settings
 from bugbook.system import cache, hardware
 from bugbook.system.errors import BugbookError
@@ -170,8 +169,7 @@ class Index:
         return [file for file in self._pages[url] if file["project"] in spellings]
 
     def _page(self, url: str, absent: Sequence[int]) -> list[File]:
-        if url.startswith("file:"):
-            path = Path(unquote(urlsplit(url).path))
+        if path := local_path(url):
             if (page := path / "index.html" if path.is_dir() else path).is_file():
                 return _links(page.read_bytes())
             return [{"filename": file.name} for file in path.glob("*")]

@@ -3,7 +3,6 @@
 import functools
 import importlib.util
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -14,10 +13,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote, urlsplit
 
 from bugbook.envs import settings
-from bugbook.envs.pins import name_of, version_of
+from bugbook.envs.pins import local_path, name_of, version_of
 from bugbook.system import cache, hardware, processes
 from bugbook.system.errors import BugbookError, Uninstallable
 from bugbook.system.secrets import redact
@@ -152,8 +150,8 @@ def install(environment: Path, pinned: str, *options: str) -> None:
 
 def check_exists(indexes: Iterable[str]) -> None:
     """uv takes a missing folder for an empty index, and goes on to the next index."""
-    for url in map(urlsplit, (index.removeprefix(settings.FLAT) for index in indexes)):
-        if url.scheme == "file" and not os.path.exists(path := unquote(url.path)):
+    for index in indexes:
+        if (path := local_path(index.removeprefix(settings.FLAT))) and not path.exists():
             raise BugbookError(f"the package index {path} does not exist")
 
 

@@ -3,12 +3,17 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from bugbook.system import cache
 from bugbook.system.errors import BugbookError
 
 NAMED = re.compile(r"([A-Za-z0-9][\w.-]*)\s*(\[[^\]]*\])?\s*($|[<>=!~;@(])")
+# An optional `name @`, a path or URL, and optional extras.
+LOCATED = re.compile(r"(?:([\w.-]+ *(?:\[[\w, -]*\])?) *@ *)?(.+?)(\[[\w, -]*\])?")
+ARCHIVE = re.compile(r"\.(whl|zip|tgz|tar(\.\w+)?)$")
 
 
 def name_of(requirement: str) -> str:
@@ -27,6 +32,21 @@ def split_marker(requirement: str) -> tuple[str, str]:
     """The requirement without its marker, and the marker. A URL may hold a semicolon itself."""
     bare, *marker = re.split(r"\s;|;\s" if "://" in requirement else ";", requirement, maxsplit=1)
     return bare.strip(), "".join(marker).strip()
+
+
+def located(requirement: str) -> tuple[str, str, str]:
+    """Its name, its path or URL, and the extras after that. All empty if it is for an index."""
+    parts = LOCATED.fullmatch(requirement)
+    if not parts or (name_of(requirement) and not parts[1] and not ARCHIVE.search(parts[2])):
+        return "", "", ""
+    return parts[1] or "", parts[2], parts[3] or ""
+
+
+def local_path(place: str) -> Path | None:
+    """The path that a path or a `file:` URL stands for. None for any other URL."""
+    if place.startswith("file:"):
+        return Path(unquote(urlsplit(place).path))
+    return Path(place) if place and "://" not in place else None
 
 
 def applies(marker: str, python: str = "") -> bool:

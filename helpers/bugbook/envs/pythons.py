@@ -12,13 +12,11 @@ from bugbook.system.errors import BugbookError
 MINORS = [f"3.{minor}" for minor in range(7, 17)]
 
 
-def at(given: str) -> Path:
+def at(given: str, advice: str = "") -> Path:
     """The interpreter that a path, a command or a virtualenv's folder names."""
     path = os.path.expanduser(given)
     if not (python := shutil.which(path) or shutil.which(os.path.join(path, "bin/python"))):
-        raise BugbookError(
-            f"no Python interpreter at {given!r}. Give its path, or a version such as 3.11"
-        )
+        raise BugbookError(f"no Python interpreter at {given!r}. Give its path{advice}")
     return Path(python).absolute()
 
 

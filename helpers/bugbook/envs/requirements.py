@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -17,7 +18,16 @@ from packaging.utils import canonicalize_version
 
 from bugbook.envs import installer, settings
 from bugbook.envs.index import Index
-from bugbook.envs.pins import applies, checked, name_of, split_marker, version_of
+from bugbook.envs.pins import (
+    ARCHIVE,
+    applies,
+    checked,
+    local_path,
+    located,
+    name_of,
+    split_marker,
+    version_of,
+)
 from bugbook.envs.pip_options import NOT_APPLIED, parse, words_of
 from bugbook.envs.settings import Indexes, Table, address
 from bugbook.system.errors import BugbookError
@@ -37,8 +47,6 @@ OTHER_FORMATS = {
     ),
     "`pip list`": ("", r"^Package +Version", "pip list --format=freeze >"),
 }
-LOCATED = re.compile(r"(?:([\w.-]+ *(?:\[[\w, -]*\])?) *@ *)?(.+?)(\[[\w, -]*\])?")
-ARCHIVE = re.compile(r"\.(whl|zip|tgz|tar(\.\w+)?)$")
 NESTING = 20
 
 
@@ -164,9 +172,8 @@ class Wanted:
 
     def _requirement(self, line: str, folders: Sequence[Path]) -> None:
         bare, marker = split_marker(line.strip())
-        parts = LOCATED.fullmatch(bare)
-        named, place, extras = parts.groups("") if parts else ("", checked(bare), "")
-        if name_of(bare) and not named and not ARCHIVE.search(place):
+        named, place, extras = located(bare)
+        if not place:
             self.requirements.append(_valid(checked(line)))
             return
         tail = f" ; {marker}" if marker else ""
@@ -174,10 +181,10 @@ class Wanted:
         fragment = dict(parse_qsl(url.fragment))
         named = named or fragment.get("egg", "")
         named += "" if "[" in named else extras
-        if "://" not in place or url.scheme == "file":
-            path = _found(unquote(url.path) if url.scheme == "file" else place, folders).resolve()
+        if path := local_path(place):
+            path = _found(path, folders).resolve()
             project = path / fragment.get("subdirectory", "")
-            if any((project / file).is_file() for file in ("pyproject.toml", "setup.py")):
+            if _is_project(project):
                 if applies(split_marker(_valid(f"project{tail}"))[1]):
                     wanted = re.findall(r"[\w.-]+", named.partition("[")[2])
                     self.projects.append(Project(project, tuple(wanted)))
@@ -260,11 +267,14 @@ def uv_table(folder: Path) -> Table:
     return merged
 
 
-def _found(given: str, folders: Sequence[Path]) -> Path:
+def _found(given: str | Path, folders: Sequence[Path]) -> Path:
     """In the first of `folders` where it is a project, or else in the first where it exists."""
     paths = [folder / os.path.expanduser(given) for folder in folders]
-    projects = (p for p in paths if (p / "pyproject.toml").exists() or (p / "setup.py").exists())
-    return next(projects, None) or next(filter(Path.exists, paths), paths[0])
+    return next(chain(filter(_is_project, paths), filter(Path.exists, paths), paths))
+
+
+def _is_project(folder: Path) -> bool:
+    return (folder / "pyproject.toml").is_file() or (folder / "setup.py").is_file()
 
 
 def _name_at(url: str) -> str:

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from bugbook.envs.pins import applies, name_of
+from bugbook.envs.pins import applies, local_path, name_of
 from bugbook.system import cache, variables
 from bugbook.system.errors import BugbookError
 
@@ -173,7 +173,7 @@ def address(given: str, folder: Path = Path()) -> str:
         return FLAT + address(given.removeprefix(FLAT), folder)
     parts = urlsplit(given)
     if parts.scheme not in ("http", "https"):
-        path = unquote(parts.path) if parts.scheme == "file" else os.path.expanduser(given)
+        path = os.path.expanduser(local_path(given) or given)
         return Path(os.path.abspath(folder / path)).as_uri()
     url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
     if "@" in parts.netloc:

@@ -12,9 +12,8 @@ from pathlib import Path
 from bugbook.cases import exercises, ipynb
 from bugbook.cases.catalog import Case
 from bugbook.cases.ipynb import Json
-from bugbook.envs import lockfile
+from bugbook.envs import checkouts, lockfile
 from bugbook.envs.environments import SCRATCH, remove_idle
-from bugbook.envs.pins import checked
 from bugbook.envs.plans import Plan, download
 from bugbook.notebook.records import Orders
 from bugbook.run import executions, parameters, results
@@ -46,10 +45,7 @@ class Batch:
         """Everything that can be refused is refused here, before any download."""
         accelerators = hardware.accelerators(self.given.get("device", "auto"))
         self._parameters = parameters.for_cases(self.cases, self.given)
-        self.changes = [
-            os.path.abspath(change) if _is_path(change) else change
-            for change in map(checked, self.changes)
-        ]
+        self.changes = list(map(checkouts.absolute, self.changes))
         if self.store and (self.given or self.changes or self.solutions or self.take_turns):
             raise BugbookError("--store keeps the outputs of a plain run, without other options")
         self._folder = OutputFolder(self.out, "run")
@@ -192,10 +188,6 @@ class Batch:
         if sys.stderr.isatty():
             text = f"\r\x1b[K{text}{'  '.join(list(self._progress.values()))[:79]}"
         print(text, end="", file=sys.stderr, flush=True)
-
-
-def _is_path(change: str) -> bool:
-    return os.path.exists(change) and ("/" in change or change.endswith((".", ".whl", ".tar.gz")))
 
 
 def _locked_plans(case: Case) -> list[Plan]:

@@ -48,7 +48,7 @@ class Inputs:
             if not any(allows(self._python, minor) for minor in pythons.MINORS):
                 raise BugbookError(f"--python {python}: use {pythons.MINORS[0]} or a later release")
         elif python:
-            self._interpreter = pythons.base(pythons.at(python))
+            self._interpreter = pythons.base(pythons.at(python, ", or a version such as 3.11"))
             self._python = f"=={full_version(self._interpreter)}"
         for side in self.sides if python else ():
             side.python = ""

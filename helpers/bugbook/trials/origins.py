@@ -11,12 +11,11 @@ import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
 from bugbook.envs import installer
 from bugbook.envs.index import Index, Release, default_index
 from bugbook.envs.installer import Origin
-from bugbook.envs.pins import name_of, split_marker, version_of
+from bugbook.envs.pins import local_path, name_of, split_marker, version_of
 from bugbook.envs.requirements import Wanted, pin_of
 from bugbook.envs.settings import FLAT, Indexes, Settings, address
 from bugbook.trials.recipes import Recipe
@@ -141,11 +140,8 @@ def _empty_wheel(name: str, folder: Path) -> str:
 
 def _stamp(pin: str) -> str:
     """A digest of the file on this machine that the pin names, if it names one."""
-    url = urlsplit(pin.partition(" @ ")[2])
-    path = Path(unquote(url.path))
-    if url.scheme != "file" or not path.is_file():
-        return ""
-    return _digest(path, path.stat().st_ctime_ns)
+    path = local_path(pin.partition(" @ ")[2])
+    return _digest(path, path.stat().st_ctime_ns) if path and path.is_file() else ""
 
 
 @functools.cache
