@@ -380,7 +380,8 @@ def test_an_install_line_gives_its_requirements_and_leaves_no_code(tool, words, 
         f"if x:\n  {tool} {space.join(['install', *words])}{end}\ny"
     )
     assert code == "if x:\n  pass\ny"
-    assert [*installs.named_in(commands)] == [w[1:-1] or w for w in words if w[0] != "-"]
+    named = [w[1:-1] or w for w in words if w[0] != "-"]
+    assert installs.wanted(commands, Path()).requirements == list(dict.fromkeys(named))
 
 
 def test_a_pin_keeps_the_extras_that_another_package_asks_of_it(index):

@@ -15,10 +15,10 @@ WITH_A_VALUE = (
     "-r --requirement --requirements",
     "-c --constraint --constraints",
     "-e --editable",
-    "-f --find-links",
+    "--find-links -f",
     "--index-url -i --default-index",
     "--extra-index-url --index",
-    "--trusted-host --allow-insecure-host",
+    "--allow-insecure-host --trusted-host",
     "--index-strategy",
     "--prerelease",
     "--no-binary",
@@ -26,7 +26,6 @@ WITH_A_VALUE = (
     "--group",
     "--hash",
 )
-SWITCHES = ("--no-index", "--pre")
 # These change nothing in a new environment. Each ends in = if it takes a value.
 HARMLESS = """-q --quiet -v --verbose -U --upgrade --upgrade-strategy= -I --ignore-installed --user
     --force-reinstall --reinstall --no-cache-dir --no-cache --cache-dir= --progress-bar=
@@ -34,6 +33,7 @@ HARMLESS = """-q --quiet -v --verbose -U --upgrade --upgrade-strategy= -I --igno
     --system --break-system-packages --root-user-action= --require-hashes
     --disable-pip-version-check --no-warn-script-location --no-warn-conflicts --prefer-binary
     --timeout= --default-timeout= --retries= --compile --no-compile --exists-action= --log="""
+SWITCHES = ("--no-index", "--pre")
 # These are understood, and a note says that they are not applied.
 NOT_APPLIED = """--no-deps --no-dependencies --no-build-isolation --use-pep517 --no-use-pep517 -C=
     --config-settings= --global-option= --install-option= -t= --target= --prefix= --root= --src=

@@ -28,7 +28,7 @@ from bugbook.envs.pins import (
     split_marker,
     version_of,
 )
-from bugbook.envs.pip_options import NOT_APPLIED, parse, words_of
+from bugbook.envs.pip_options import parse, words_of
 from bugbook.envs.settings import Indexes, Table, address
 from bugbook.system.errors import BugbookError
 from bugbook.system.secrets import redact
@@ -100,7 +100,7 @@ class Wanted:
                 if option == "--hash":
                     hashes.append(f"--hash={value}")
                 else:
-                    self._option(option, value, folders, depth)
+                    self.add(option, value, folders, depth)
             if requirement or not rest:
                 self._requirement(requirement, folders)
             if hashes and version_of(requirement):
@@ -125,7 +125,8 @@ class Wanted:
             self._requirement(str(need), [folder])
         return self
 
-    def _option(self, option: str, value: str, folders: Sequence[Path], depth: int) -> None:
+    def add(self, option: str, value: str, folders: Sequence[Path], depth: int = 0) -> None:
+        """Add one of pip's arguments. A requirement has no option."""
         if option in ("-r", "-c"):
             if depth == NESTING:
                 raise BugbookError(
@@ -153,22 +154,23 @@ class Wanted:
             self.options.append(f"--prerelease={value or 'allow'}")
         elif option in ("--no-binary", "--only-binary"):
             self.options += [f"{option}={name}" for name in value.split(",")]
-        elif option in NOT_APPLIED.replace("=", "").split():
-            self.notes.append(f"The option {redact(f'{option} {value}'.strip())} is not applied.")
-        else:
-            places = ("-f", "--index-url", "--extra-index-url")
-            if option in places and not re.match(r"(flat\+)?(https?|file):", value):
+        elif option in ("--index-url", "--extra-index-url", "--find-links"):
+            if not re.match(r"(flat\+)?(https?|file):", value):
                 value = str(_found(value, folders[::-1]))
-            url = address(value) if option in places else ""
-            more = {
-                "-f": Indexes(links=(url,)),
-                "--index-url": Indexes(default=url),
-                "--extra-index-url": Indexes(extra=(url,)),
-                "--no-index": Indexes(no_index=True),
-                "--trusted-host": Indexes(trusted=(value,)),
-                "--index-strategy": Indexes(strategy=value),
-            }[option]
-            self.indexes = self.indexes.plus(more)
+            self._set(option, value if option == "--index-url" else [value])
+        elif option == "--allow-insecure-host":
+            self._set(option, [value])
+        elif option == "--index-strategy":
+            self._set(option, value)
+        elif option == "--no-index":
+            self._set(option, True)
+        else:
+            self.notes.append(f"The option {redact(f'{option} {value}'.strip())} is not applied.")
+
+    def _set(self, option: str, value: object) -> None:
+        """An option about indexes means the same as uv's setting of that name."""
+        more = settings.indexes_of({option.removeprefix("--"): value}, Path())
+        self.indexes = self.indexes.plus(more)
 
     def _requirement(self, line: str, folders: Sequence[Path]) -> None:
         bare, marker = split_marker(line.strip())

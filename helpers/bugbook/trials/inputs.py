@@ -60,7 +60,7 @@ class Inputs:
         wanted = Wanted()
         named: dict[str, Project] = {}
         needs: list[str] = []
-        ranges = [self._test.requires_python]
+        ranges = [self._wanted.python]
         for project in self.projects:
             its = projects.wanted(project, workplace)
             if unknown := {p.folder for p in its.projects} - {p.folder for p in self.projects}:

@@ -1,8 +1,7 @@
 """The install commands in a notebook. They are not run: they become the test's requirements."""
 
 import re
-import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from bugbook.envs.pip_options import parse, words_of
@@ -38,30 +37,18 @@ def taken_out(cell: str) -> tuple[str, list[str]]:
     return re.sub(SHELL_LINE.format(marks), without, cell), commands
 
 
-def named_in(commands: Sequence[str]) -> Iterator[str]:
-    """The requirements that the commands name directly."""
-    for command in commands:
-        yield from (value for option, value in _arguments(command) or () if not option)
-
-
 def wanted(commands: Sequence[str], folder: Path) -> Wanted:
     found = Wanted()
     for command in commands:
-        if (arguments := _arguments(command)) is None:
+        tool, *words = words_of(command)
+        if not tool.startswith("pip") or "install" not in words:
             found.notes.append(f"The notebook's `{redact(command.strip())}` is not run.")
             continue
-        lines = [shlex.join(filter(None, pair)) if pair[0] else pair[1] for pair in arguments]
-        one = Wanted().read(lines, folder)
+        words.remove("install")
+        one = Wanted()
+        for option, value in parse(words):
+            one.add(option, value, [folder])
         # A command's index is for its own packages. The others still come from the default one.
         one.indexes = one.indexes.as_extras()
         found.update(one)
     return found
-
-
-def _arguments(command: str) -> list[tuple[str, str]] | None:
-    """Those of `pip install`. None for any other command."""
-    tool, *words = words_of(command)
-    if not tool.startswith("pip") or "install" not in words:
-        return None
-    words.remove("install")
-    return parse(words)

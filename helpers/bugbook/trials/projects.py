@@ -1,5 +1,6 @@
 """The user's local projects. They are built and installed from the private copy alone."""
 
+import email
 import os
 import re
 import tempfile
@@ -82,16 +83,13 @@ def _built(project: Project, workplace: Workplace) -> Wanted:
         installer.uv("build", "--wheel", workplace.at(project.folder), *options)
         with zipfile.ZipFile(next(Path(out).glob("*.whl"))) as wheel:
             name = next(name for name in wheel.namelist() if name.endswith(".dist-info/METADATA"))
-            headers = wheel.read(name).decode().partition("\n\n")[0]
-    needs: dict[str, list[str]] = {
-        x: [] for x in re.findall(r"(?m)^Provides-Extra: *(\S+)", headers)
-    }
-    for item in map(Requirement, re.findall(r"(?m)^Requires-Dist: *(.+)", headers)):
+            fields = email.message_from_string(wheel.read(name).decode())
+    needs: dict[str, list[str]] = {extra: [] for extra in fields.get_all("Provides-Extra", [])}
+    for item in map(Requirement, fields.get_all("Requires-Dist", [])):
         # The rest of the marker stays, since the Python is not chosen yet.
         extra = re.fullmatch(r'(.*?)(?:; | and )extra == "(.+?)"', str(item))
         needs.setdefault(extra[2] if extra else "", []).append(extra[1] if extra else str(item))
-    python = "".join(re.findall(r"(?m)^Requires-Python: *(\S.*)", headers))
-    return _chosen(project, name.partition("-")[0], python.strip(), needs)
+    return _chosen(project, fields["Name"], fields.get("Requires-Python", ""), needs)
 
 
 def _chosen(project: Project, name: str, python: str, needs: dict[str, list[str]]) -> Wanted:

@@ -14,7 +14,7 @@ from bugbook.cases import catalog, ipynb
 from bugbook.cases.catalog import Case
 from bugbook.envs.pins import Pins
 from bugbook.envs.requirements import Wanted
-from bugbook.envs.settings import Table, from_toml
+from bugbook.envs.settings import from_toml
 from bugbook.kernel.client import Request
 from bugbook.notebook.cells import Cell
 from bugbook.system import cache
@@ -54,8 +54,6 @@ class Reproducer:
     command: tuple[str, ...] = ()  # How to run it without bugbook.
     arguments: tuple[str, ...] = ()
     source: str = ""  # Its text, for a report.
-    requirements: tuple[str, ...] = ()  # Those that it declares itself.
-    requires_python: str = ""
     expects: Cell | None = None  # Says which failure is the bug. Otherwise that is learned.
     case: Case | None = None
     installs: tuple[str, ...] = ()  # The install commands of a notebook, which are not run.
@@ -112,9 +110,16 @@ def wanted(test: Reproducer) -> Wanted:
     """What the test itself asks to be installed."""
     if test.kind == "notebook":
         return installs.wanted(test.installs, test.start)
+    header = SCRIPT_HEADER.search(test.source)
     try:
-        uv = _header(test.source).get("tool", {}).get("uv", {})
-        found = Wanted().declare(test.requirements, uv, test.file.parent if test.file else Path())
+        declared = from_toml(re.sub(r"(?m)^# ?", "", header[1])) if header else {}
+        needs, uv = declared.get("dependencies", []), declared.get("tool", {}).get("uv", {})
+        if not isinstance(needs, list):
+            raise ValueError("dependencies must be a list")
+        found = Wanted(python=str(declared.get("requires-python", "")))
+        SpecifierSet(found.python)
+        needs = ["pytest", *needs] if test.kind == "pytest" else needs
+        found.declare(needs, uv, test.file.parent if test.file else Path())
     except (KeyError, TypeError, AttributeError, ValueError) as error:
         raise BugbookError(f"the header of {test.name} is not valid: {error!r}") from None
     found.constraints += Wanted().read(uv.get("constraint-dependencies", [])).requirements
@@ -123,20 +128,9 @@ def wanted(test: Reproducer) -> Wanted:
     return found
 
 
-def _header(source: str) -> Table:
-    if not (found := SCRIPT_HEADER.search(source)):
-        return {}
-    header = from_toml(re.sub(r"(?m)^# ?", "", found[1]))
-    if not isinstance(header.get("dependencies", []), list):
-        raise ValueError("dependencies must be a list")
-    SpecifierSet(str(header.get("requires-python", "")))
-    return header
-
-
 def _file(target: str, path: Path, arguments: Sequence[str]) -> Reproducer:
     try:
         source = decode_source(path.read_bytes())
-        declared = _header(source)
     except (OSError, SyntaxError, ValueError) as error:
         raise BugbookError(f"{target} cannot be read: {error}") from None
     shell = re.match(r"#!.*\b(\w*sh)\b", source)
@@ -151,14 +145,7 @@ def _file(target: str, path: Path, arguments: Sequence[str]) -> Reproducer:
         request = Request(source, script=str(path.resolve()), arguments=tuple(arguments))
         command = ("python", target, *arguments)
         test = Reproducer(target, "script", (Part(request),), Path.cwd(), command=command)
-    return replace(
-        test,
-        file=path.resolve(),
-        arguments=tuple(arguments),
-        source=source,
-        requirements=(*test.requirements, *declared.get("dependencies", [])),
-        requires_python=declared.get("requires-python", ""),
-    )
+    return replace(test, file=path.resolve(), arguments=tuple(arguments), source=source)
 
 
 def _command(name: str, words: Sequence[str], by_hand: Sequence[str]) -> Reproducer:
@@ -170,16 +157,8 @@ def _pytest(target: str, path: Path, arguments: Sequence[str]) -> Reproducer:
     words = (target, *arguments)
     step = Part(Request(PYTEST.read_text("utf-8"), script=str(PYTEST), arguments=words))
     command = ("python", "-m", "pytest", *words)
-    return Reproducer(
-        target,
-        "pytest",
-        (step,),
-        Path.cwd(),
-        path.resolve(),
-        command,
-        tuple(arguments),
-        requirements=("pytest",),
-    )
+    file = path.resolve()
+    return Reproducer(target, "pytest", (step,), Path.cwd(), file, command, tuple(arguments))
 
 
 def _is_for_pytest(source: str) -> bool:
@@ -217,13 +196,7 @@ def _notebook(target: str, path: Path) -> Reproducer:
             commands += found
             request = Request(code, ipython=True)
             steps.append(Part(request, may_fail="raises-exception" in tags))
+    file, by_hand = path.resolve(), ("papermill", "-k", "python3", target, "out.ipynb")
     return Reproducer(
-        target,
-        "notebook",
-        tuple(steps),
-        path.resolve().parent,
-        path.resolve(),
-        ("papermill", "-k", "python3", target, "out.ipynb"),
-        requirements=tuple(installs.named_in(commands)),
-        installs=tuple(commands),
+        target, "notebook", tuple(steps), file.parent, file, by_hand, installs=tuple(commands)
     )
