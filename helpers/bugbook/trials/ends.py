@@ -46,8 +46,7 @@ def _beside(inputs: Inputs, side: Wanted, other: Wanted, minors: Sequence[str]) 
     with suppress(Uninstallable):
         return _on_a_python(inputs, borrowing, minors)
     # Those indexes lack some pinned version. The others keep the index that has them.
-    pins = list(filter(version_of, side.requirements))
-    releases = dict(zip(pins, _releases(inputs.resolver.for_side(borrowing), pins), strict=True))
+    releases = _releases(inputs.resolver.for_side(borrowing), side.requirements)
     lacking = {name_of(pin): "" for pin, release in releases.items() if not release}
     if lacking:
         inputs.resolver.note(f"In {side.name}: {', '.join(lacking)} came from the default index.")
@@ -55,12 +54,11 @@ def _beside(inputs: Inputs, side: Wanted, other: Wanted, minors: Sequence[str]) 
 
 
 def _on_a_python(inputs: Inputs, side: Wanted, minors: Sequence[str]) -> Recipe:
-    tracked = any(other.names_an_index for other in inputs.sides)
-    resolver = inputs.resolver.for_side(side, tracked)
+    resolver = inputs.resolver.for_side(side)
     side = replace(side, requirements=resolver.available(side.requirements))
     if HOSTED in (*side.absent, *map(name_of, side.requirements)) and not side.interpreter:
         side, minors = _without_system_packages(inputs, resolver, side, minors)
-        resolver = inputs.resolver.for_side(side, tracked)
+        resolver = inputs.resolver.for_side(side)
     errors = []
     # Wheels show which Python a side was for. If none has them all, its owner built some.
     ways = [(minor, False) for minor in minors[:PYTHONS_TRIED]] + [(m, True) for m in minors[:1]]
@@ -101,7 +99,7 @@ def _resolved(
     pinned = set(map(name_of, filter(version_of, [*pins, *side.locked, *side.constraints])))
     if pins and any(version_of(found.lines[name]) for name in found.lines.keys() - pinned):
         # What the pins leave open is taken as it was when the newest of them came out.
-        days = [r.uploaded for r in _releases(resolver, pins) if r and r.uploaded]
+        days = [r.uploaded for r in _releases(resolver, pins).values() if r and r.uploaded]
         with suppress(Uninstallable):  # A wheel for this Python can be younger than its release.
             found = resolve(max(days) + timedelta(1)) if days else found
     for pin in pins:
@@ -114,8 +112,7 @@ def _without_system_packages(
     inputs: Inputs, resolver: Resolver, side: Wanted, minors: Sequence[str]
 ) -> tuple[Wanted, list[str]]:
     """A hosted image also lists packages of its operating system, which no index has a wheel of."""
-    pins = list(filter(version_of, side.requirements))
-    releases = dict(zip(pins, _releases(resolver, pins), strict=True))
+    releases = _releases(resolver, side.requirements)
     needed = set(map(name_of, inputs.requirements))
 
     def lacking(minor: str) -> list[str]:
@@ -132,6 +129,8 @@ def _without_system_packages(
     return replace(side, requirements=kept, absent=[*side.absent, *map(name_of, left_out)]), [minor]
 
 
-def _releases(resolver: Resolver, pins: Sequence[str]) -> list[Release | None]:
+def _releases(resolver: Resolver, requirements: Sequence[str]) -> dict[str, Release | None]:
+    """The release that each pin among them names."""
+    pins = list(filter(version_of, requirements))
     with ThreadPoolExecutor(8) as pool:
-        return list(pool.map(resolver.release, pins))
+        return dict(zip(pins, pool.map(resolver.release, pins), strict=True))

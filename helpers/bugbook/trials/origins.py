@@ -25,11 +25,7 @@ PINNED = re.compile(r"(?m)^([^\s#].*)(?:\n +# from (.+))?")
 
 
 class Origins:
-    def __init__(
-        self, wanted: Wanted, like: "Origins | None" = None, tracked: bool = False
-    ) -> None:
-        """With `tracked`, recipes record their indexes even if `wanted` names none."""
-        self._tracked = tracked
+    def __init__(self, wanted: Wanted, like: "Origins | None" = None) -> None:
         self.indexes, self._hashes = wanted.indexes, dict(wanted.hashes)
         self._index: Index = Index(Settings(self.indexes), like._index if like else None)
         self._listings: dict[tuple[str, ...], list[Release]] = {}
@@ -41,7 +37,7 @@ class Origins:
         """Whether a package could come from more than one place, so that recipes must say which."""
         settings = self._index.settings
         several = len(settings.order) + len(settings.indexes.links) > 1
-        return self._tracked or several or bool(self._known) or self.indexes != Indexes()
+        return several or bool(self._known) or self.indexes != Indexes()
 
     def remember(self, recipe: Recipe, side: Wanted) -> None:
         """Learn where the packages of OLD or NEW came from."""

@@ -51,13 +51,13 @@ class Resolver:
         self._interpreters: dict[str, Path | Uninstallable] = {}
         self._lock = threading.Lock()
 
-    def for_side(self, side: Wanted, tracked: bool = False) -> "Resolver":
+    def for_side(self, side: Wanted) -> "Resolver":
         """One that also follows OLD or NEW, and knows nothing of the other."""
         other = copy.copy(self)
         other._wanted = copy.deepcopy(self._wanted)
         other._wanted.update(replace(side, constraints=[]))
         other._wanted.notes, other._side = self._wanted.notes, side
-        other._origins = Origins(other._wanted, self._origins, tracked)
+        other._origins = Origins(other._wanted, self._origins)
         return other
 
     def remember(self, recipe: Recipe, side: Wanted) -> Recipe:
@@ -253,10 +253,7 @@ class Resolver:
 
     def _first(self, requirement: Requirement, minor: str) -> Release | None:
         """The oldest release that meets the requirement on this Python."""
-        for release in self._meeting(requirement):
-            if release.usable(minor, self.source):
-                return release
-        return None
+        return next((r for r in self._meeting(requirement) if r.usable(minor, self.source)), None)
 
     @functools.cache  # noqa: B019 - A resolver lasts for one search.
     def _meeting(self, requirement: Requirement) -> list[Release]:
@@ -268,16 +265,13 @@ class Resolver:
     def _no_wheel(self, requirements: Sequence[str], python: str) -> str:
         hint = "" if self.source else "; --allow-source builds it"
         minors = [m for m in ([python] if python else MINORS) if allows(self._requires_python, m)]
-        where = (
-            f"Python {python or self._requires_python} on "
-            if python or self._requires_python
-            else ""
-        )
+        python = python or self._requires_python
+        where = f"Python {python} on this system" if python else "this system"
         for requirement in _constraining(requirements):
             if not self._meeting(requirement):
                 return f"no release meets {requirement}"
             if not any(self._first(requirement, minor) for minor in minors):
-                return f"no wheel of {requirement} for {where}this system{hint}"
+                return f"no wheel of {requirement} for {where}{hint}"
         return "no version of Python suits all the requirements"
 
 
