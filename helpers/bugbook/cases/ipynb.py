@@ -46,8 +46,9 @@ def sources(notebook: Json, kind: str) -> list[str]:
 
 def dumps(notebook: Json) -> str:
     """The text that Jupyter would save."""
-    cells = list(map(_in_lines, notebook["cells"]))
-    return json.dumps(notebook | {"cells": cells}, indent=1, sort_keys=True, ensure_ascii=False)
+    import nbformat
+
+    return str(nbformat.v4.writes(nbformat.from_dict(notebook)))
 
 
 def save(notebook: Json, path: Path) -> None:
@@ -111,19 +112,6 @@ def _masked(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(_masked, value))
     return secrets.redact(value) if isinstance(value, str) else value
-
-
-def _in_lines(part: Json) -> Json:
-    """A cell or output with its text as lists of lines, which make for readable diffs."""
-    split = dict(part)
-    for key, value in part.items():
-        if isinstance(value, str) and key.startswith(("source", "text", "image/svg")):
-            split[key] = value.splitlines(True)
-        elif key == "outputs":
-            split[key] = list(map(_in_lines, value))
-        elif key == "data":
-            split[key] = _in_lines(value)
-    return split
 
 
 def _uniform(cell: Json, number: int) -> Json:

@@ -12,6 +12,7 @@ from types import ModuleType
 # Every module that the notebook API imports, beyond the standard library and IPython.
 REQUIREMENTS = {
     "PIL": "pillow>=10.1",
+    "nbformat": "nbformat>=5.7",
     "packaging": "packaging>=23",
     "requests": "requests>=2.28",
     "tomli": "tomli>=2",
