@@ -105,12 +105,7 @@ class HostKernel(AsyncKernelManager):
 
 
 def execute(
-    notebook: Json,
-    parameters: Mapping[str, Any],
-    cwd: Path,
-    env: Mapping[str, str],
-    orders: Orders,
-    progress: Callable[[int, int], object],
+    notebook: Json, parameters: Mapping[str, Any], cwd: Path, env: Mapping[str, str], orders: Orders
 ) -> Execution:
     node = nbformat.from_dict(ipynb.without_outputs(notebook))
     node.metadata.papermill = {}
@@ -124,11 +119,10 @@ def execute(
     execution, kernel, patience = Execution(node), HostKernel(private), 0
     with open(orders.records, "w+", encoding="utf-8") as sent:
 
-        def after_cell(cell: Json, cell_index: int, **_: object) -> None:
+        def after_cell(cell: Json, **_: object) -> None:
             execution.records.setdefault(cell["id"], []).extend(
                 map(records.parse, sent.readlines())
             )
-            progress(cell_index + 1, len(node.cells))
 
         try:
             env = {**os.environ, **env, **orders.encoded(), "IPYTHONDIR": private}
