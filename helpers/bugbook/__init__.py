@@ -11,26 +11,15 @@ from typing import TYPE_CHECKING, Any
 from bugbook.envs import missing
 
 if TYPE_CHECKING:
-    from bugbook.diagnose.bisect import bisect
-    from bugbook.diagnose.blame import blame
-    from bugbook.diagnose.check import check
-    from bugbook.diagnose.explain import explain
-    from bugbook.diagnose.timelines import timeline
-    from bugbook.notebook.records import remark
-    from bugbook.notebook.session import environment
-    from bugbook.system.errors import Unsupported
+    from bugbook.diagnose.bisect import bisect as bisect
+    from bugbook.diagnose.blame import blame as blame
+    from bugbook.diagnose.check import check as check
+    from bugbook.diagnose.explain import explain as explain
+    from bugbook.diagnose.timelines import timeline as timeline
+    from bugbook.notebook.records import remark as remark
+    from bugbook.notebook.session import environment as environment
+    from bugbook.system.errors import Unsupported as Unsupported
 
-# Without `new`, which an exported notebook does not carry.
-__all__ = [
-    "Unsupported",
-    "bisect",
-    "blame",
-    "check",
-    "environment",
-    "explain",
-    "remark",
-    "timeline",
-]
 _HOMES = {
     "Unsupported": ".system.errors",
     "bisect": ".diagnose.bisect",
@@ -42,6 +31,7 @@ _HOMES = {
     "remark": ".notebook.records",
     "timeline": ".diagnose.timelines",
 }
+__all__ = [name for name in _HOMES if name != "new"]  # An export does not carry that one.
 
 
 def __getattr__(name: str) -> Any:

@@ -12,6 +12,7 @@ import shlex
 import sys
 import tempfile
 from contextlib import contextmanager
+from traceback import walk_tb
 from typing import TYPE_CHECKING, Any, Callable, Iterator
 
 from IPython.core import completer, debugger, extensions
@@ -125,7 +126,7 @@ class Shell(InteractiveShell):
     def debugger(self, force: bool = False) -> None:
         """What %debug calls."""
         last = getattr(sys, "last_traceback", None)
-        if not last or not any(map(self.server.shows, frames_of(last))):
+        if not last or not any(self.server.shows(frame) for frame, _ in walk_tb(last)):
             print(
                 "There is no failure to debug. A crash or a hang ends the kernel and leaves none."
             )
@@ -192,12 +193,6 @@ class Publisher(DisplayPublisher):
 
     def clear_output(self, wait: bool = False) -> None:
         Shell.instance().server.ask(clear=wait)
-
-
-def frames_of(traceback: Any) -> Iterator[Any]:
-    while traceback:
-        yield traceback.tb_frame
-        traceback = traceback.tb_next
 
 
 def start(server: Server, cell_display: Display, uv: str) -> Shell:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from bugbook.kernel.client import Kernel, Reply, Request
+from bugbook.kernel.client import Kernel, Request
 from bugbook.notebook import cells, expectations
 from bugbook.notebook.cells import Cell
 from bugbook.notebook.expectations import CellResult
@@ -88,7 +88,9 @@ class PinnedCells:
                     # After a CUDA error every later call in the process fails too.
                     if reply.failure and (kernel.stopped or "CUDA error" in reply.failure.message):
                         session.stop()
-                    results.append(self._result(name, session, cell, reply, output))
+                    hint = self.hints.for_reply(name, session, reply)
+                    place = (name, session.label, session.device.kind)
+                    results.append(CellResult(*place, cell, reply, hint, output.mask))
                     if not interrupts:
                         self._accept(results[-1], request, output)
                     if labelled:
@@ -106,12 +108,6 @@ class PinnedCells:
             raise Interrupted("\n\n".join([said, *where]))
         return results
 
-    def _result(
-        self, name: str, session: Session, cell: Cell, reply: Reply, output: Output
-    ) -> CellResult:
-        hint = self.hints.for_reply(name, session, reply)
-        return CellResult(name, session.label, session.device.kind, cell, reply, hint, output.mask)
-
     def _accept(self, result: CellResult, request: Request, output: Output) -> None:
         if result.abandoned:
             return
@@ -124,7 +120,7 @@ class PinnedCells:
         session = self.namespace[result.name]
         self.namespace.update(result.reply.given)
         if result.cell.setup:
-            session.remember(request, result.cell.timeout)
+            session.setups.remember(request, result.cell.timeout)
 
     def _session(self, name: str) -> Session:
         if not isinstance(session := self.namespace.get(name), Session):

@@ -10,7 +10,7 @@ from bugbook.envs.environments import Environment
 from bugbook.envs.pins import Pins, declare, name_of, version_of
 from bugbook.envs.plans import Plan
 from bugbook.kernel import devices
-from bugbook.kernel.client import Kernel, Request
+from bugbook.kernel.client import Kernel
 from bugbook.notebook import records
 from bugbook.notebook.builds import Build, tell
 from bugbook.notebook.cells import Cell
@@ -37,7 +37,7 @@ class Session:
         self._is_broken = bool(self._orders.records) and self._orders.broken.key == pins.key
         self._changes = self._orders.changes if self._is_broken else ()
         self._versions = {pins.library: pins.version}
-        self._setups = Setups()
+        self.setups = Setups()
         self._has_turn = False
         self._builds: dict[str, Build] = {}  # By kind of device.
         self._kernels: list[Kernel] = []  # At most one; a list so that the finalizer sees it.
@@ -85,7 +85,7 @@ class Session:
                 tell(self.describe())
             kernel = self._start(self.device)
             try:
-                if failure := self._setups.repeat(kernel):
+                if failure := self.setups.repeat(kernel):
                     report = failure.masked(kernel.mask).report()
                     raise CellFailed(
                         f"a --setup cell failed in a new kernel of {self.label}. "
@@ -98,9 +98,6 @@ class Session:
         if self._is_broken:
             records.send(records.Ran(self._versions))
         return self._kernels[0]
-
-    def remember(self, request: Request, timeout: float) -> None:
-        self._setups.remember(request, timeout)
 
     def stop(self) -> None:
         """End the kernel and free its device. The next cell starts a new one."""
@@ -158,7 +155,7 @@ def groups(sessions: Sequence[Session], cell: Cell) -> list[Sequence[Session]]:
         records.shell().display_pub.clear_output()
     for session in Session._all:
         if not cell.setup or session not in sessions:
-            session._setups.forget_current_cell()
+            session.setups.forget_current_cell()
     if not any(map(Session._takes_turns, sessions, expected)):
         return [sessions]
     # A change of turn costs a restart, so the one that has the turn goes first. But a value that
