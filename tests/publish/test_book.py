@@ -175,12 +175,14 @@ def test_aligned_output_keeps_its_lines_and_a_message_wraps(page):
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE
 
 
-def test_a_timelines_reasons_wrap(page):
+def test_a_timelines_reasons_wrap_in_todays_form_and_in_the_first_releases(page):
     reason = "it will not install, " * 9
+    svg = '<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"/>'
+    old = {"image/svg+xml": svg, "text/plain": f"toy\n  ? skip  0.9  {reason}\n\nBegan in 1.0."}
     new = {"text/plain": f"Began in 1.0.\nCannot tell on 0.9: {reason}"}
-    page.visit(book_with_outputs(new, source='bugbook.timeline("a")'))
+    page.visit(book_with_outputs(old, new, source='bugbook.timeline("a")'))
     legends = page.locator(".legend", has_text=reason)
-    assert legends.evaluate_all(f"all => all.map(e => e.scrollWidth < {PHONE})") == [True]
+    assert legends.evaluate_all(f"all => all.map(e => e.scrollWidth < {PHONE})") == [True] * 2
 
 
 def test_tables_are_shown_and_nothing_from_a_library_runs(page):

@@ -54,6 +54,7 @@ class Batch:
         on_tpu = any(device.kind == "tpu" for device in accelerators)
         self._pool = Pool(1 if on_tpu else self.jobs)
         self._results: dict[str, Result] = {}
+        self._progress: dict[str, str] = {}
         self._lock = threading.Lock()
 
     def run(self) -> list[Result]:
@@ -98,12 +99,12 @@ class Batch:
         if len(built) < len(every):
             needed = size(download(list(every), built))
             unbuilt = counted(len(every) - len(built), "environment")
-            _say(f"{unbuilt} to build: up to {needed} to download")
+            self._say(f"{unbuilt} to build: up to {needed} to download")
             return sorted(self.cases, key=lambda case: download(plans[case.id]))
         return sorted(self.cases, key=lambda case: -_last_time(case))
 
     def _run_case(self, case: Case) -> None:
-        _say(f"{case.id}: started")
+        self._say(f"{case.id}: started")
         started = time.monotonic()
         name, execution = None, Execution({})
         try:
@@ -137,8 +138,9 @@ class Batch:
         )
         with self._lock:
             self._results[case.id] = result
+            self._progress.pop(case.id, None)
             self._report()
-        _say(f"{case.id}: {status} in {result.seconds} s")
+        self._say(f"{case.id}: {status} in {result.seconds} s")
 
     def _judge(self, case: Case) -> tuple[Execution, str, str]:
         """Run the case. Returns what happened, its status and the reason for that."""
@@ -166,7 +168,12 @@ class Batch:
         if workers > 1:
             share = str(max(1, hardware.cpu_count() // workers))
             env |= {name: os.environ.get(name, share) for name in CORE_LIMITS}
-        return execute(notebook, given, case.path.parent, env, orders)
+
+        def progress(done: int, total: int) -> None:
+            self._progress[case.id] = f"{case.id} {done}/{total}"
+            self._say("")
+
+        return execute(notebook, given, case.path.parent, env, orders, progress)
 
     def _report(self) -> None:
         for name, text in results.reports(self._finished()).items():
@@ -175,9 +182,12 @@ class Batch:
     def _finished(self) -> list[Result]:
         return [self._results[case.id] for case in self.cases if case.id in self._results]
 
-
-def _say(line: str) -> None:
-    sys.stderr.write(line + "\n")  # In one piece, since cases run in several threads.
+    def _say(self, line: str) -> None:
+        """A line of progress and, on a terminal, the cells done in each running case."""
+        text = line and line + "\n"
+        if sys.stderr.isatty():
+            text = f"\r\x1b[K{text}{'  '.join(list(self._progress.values()))[:79]}"
+        print(text, end="", file=sys.stderr, flush=True)
 
 
 def _locked_plans(case: Case) -> list[Plan]:

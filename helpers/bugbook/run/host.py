@@ -105,7 +105,12 @@ class HostKernel(AsyncKernelManager):
 
 
 def execute(
-    notebook: Json, parameters: Mapping[str, Any], cwd: Path, env: Mapping[str, str], orders: Orders
+    notebook: Json,
+    parameters: Mapping[str, Any],
+    cwd: Path,
+    env: Mapping[str, str],
+    orders: Orders,
+    progress: Callable[[int, int], object],
 ) -> Execution:
     node = nbformat.from_dict(ipynb.without_outputs(notebook))
     node.metadata.papermill = {}
@@ -119,10 +124,11 @@ def execute(
     execution, kernel, patience = Execution(node), HostKernel(private), 0
     with open(orders.records, "w+", encoding="utf-8") as sent:
 
-        def after_cell(cell: Json, **_: object) -> None:
+        def after_cell(cell: Json, cell_index: int, **_: object) -> None:
             execution.records.setdefault(cell["id"], []).extend(
                 map(records.parse, sent.readlines())
             )
+            progress(cell_index + 1, len(node.cells))
 
         try:
             env = {**os.environ, **env, **orders.encoded(), "IPYTHONDIR": private}

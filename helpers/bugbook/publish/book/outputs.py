@@ -35,7 +35,7 @@ def render(output: Json, stem: Path, role: str) -> str:
     """
     data, text = output.get("data", {}), plain(output)
     if image := _image(output, stem):
-        return image
+        return image + _legend(text)
     markup = "".join(data.get("text/html", ""))
     has_no_text = PLACEHOLDER.fullmatch(text)
     if markup and (has_no_text or ("<table" in markup and role != "failure")):
@@ -72,3 +72,14 @@ def _image(output: Json, stem: Path) -> str:
         return ""
     alt = html.escape(one_line(plain(output) or "A figure", 1500))
     return f'<div class="figure" tabindex="0"><img src="{source}" alt="{alt}"{size}></div>'
+
+
+def _legend(text: str) -> str:
+    """A figure's plain form, where it is a table that says more, as in a timeline of 0.1.0."""
+    table, _, remarks = text.strip().partition("\n\n")
+    if "\n" not in table:
+        return ""
+    # As lines that wrap: the last column holds the reasons, and would be off the screen.
+    rows = [re.sub(r"  +", " · ", row.strip()) for row in table.splitlines()]
+    lines = (f"<p>{html.escape(one_line(line, 1000))}</p>" for line in [*rows, remarks] if line)
+    return f'<div class="legend">{"".join(lines)}</div>'
