@@ -19,11 +19,11 @@ from bugbook.system.cache import PACKAGE
 
 GUARD = (sys.executable, "-I", "-S", str(PACKAGE / "inside/guard.py"))
 # A guard that starts ten times as fast, for a tool whose children stay in its process group.
-LIGHT_GUARD = (
-    "/bin/sh",
-    "-c",
-    'exec 3<&0; (read _ <&3; rm -rf "$0"; kill -9 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-',
-)
+LIGHT_GUARD = """exec 3<&0
+(read _ <&3; rm -rf "$0"; kill -KILL 0) >/dev/null 2>&1 &
+"$@" </dev/null 3<&- &
+wait $!; status=$?
+exec 2>/dev/null; trap '' TERM; kill 0; wait; exit $status"""
 
 _thread = threading.local()
 
@@ -66,7 +66,7 @@ class Child:
         self.scratch = scratch or tempfile.mkdtemp(prefix="bugbook-")
         writable = getattr(_thread, "writable", ())
         guard = [*GUARD, self.scratch, *writable, "--"]
-        guard = [*LIGHT_GUARD, self.scratch] if light and not writable else guard
+        guard = ["/bin/sh", "-c", LIGHT_GUARD, self.scratch] if light and not writable else guard
         watched, held = os.pipe()
         self._lifeline = os.fdopen(held, "wb")
         with os.fdopen(watched):
@@ -119,5 +119,5 @@ def run(command: Sequence[str | Path], env: Mapping[str, str]) -> tuple[int, str
         out, err = child.process.communicate()
     finally:
         code = child.stop()
-        shutil.rmtree(child.scratch, ignore_errors=True)  # The light guard is not waited for.
+        shutil.rmtree(child.scratch, ignore_errors=True)  # The light guard leaves this to us.
     return code, out.decode(errors="replace"), err.decode(errors="replace")
