@@ -3,6 +3,7 @@
 import csv
 import json
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -49,7 +50,8 @@ def test_a_cases_probe_finds_its_fix_and_skips_the_release_that_masks_it():
 @pytest.mark.parametrize("row", table("reported.tsv"), ids=lambda row: row["arguments"].split()[0])
 def test_an_awkward_report_gets_the_right_answer(row):
     """`right` is an expression over the JSON, all that was `said`, and any `refusal`."""
-    done = bugbook("bisect", "--json", *shlex.split(row["arguments"]), cwd=FOLDER)
+    folder = shutil.copytree(FOLDER, "bugs")  # Where pytest does not find our own conftest.py.
+    done = bugbook("bisect", "--json", *shlex.split(row["arguments"]), cwd=folder)
     printed = {"said": done.stdout + done.stderr, "refusal": done.stderr * (done.returncode == 2)}
     found = {"first_fixed": None} | json.loads(done.stdout or "{}") | printed
     assert eval(row["right"], {}, found), printed["said"]
