@@ -3,7 +3,6 @@
 import shutil
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -62,7 +61,8 @@ def _peak_of_a_run(folder: Path) -> int:
             family = [run, *run.children(recursive=True)]
             host = [p for p in family if "".join(p.cmdline()[:1]).startswith(sys.prefix)]
             peak = max(peak, sum(process.memory_info().rss for process in host))
-        time.sleep(1)
+        with suppress(psutil.TimeoutExpired):
+            run.wait(1)
     assert not run.returncode
     return peak
 

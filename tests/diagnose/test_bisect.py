@@ -342,3 +342,10 @@ def test_the_markdown_keeps_an_error_as_text(index):
 def test_bad_input_gets_one_line(history, arguments, words):
     history("bg")
     assert words in refusal("bisect", *arguments)
+
+
+def test_a_pytest_that_cannot_start_is_not_reported_as_the_bug(history, index):
+    history("gg")
+    index.add("pytest", "1.0", "raise AttributeError('__spec__')", day="2020-01-01")
+    write({"repro.py": "def test_it(): pass"})
+    assert answer("bisect", "repro.py", "lib==1.0")["status"] == "unsure"

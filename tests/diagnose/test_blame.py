@@ -146,3 +146,19 @@ def test_many_workers_give_the_same_answer(index, guilty):
     assert [c["package"] for c in culprits] == guilty.split() and constraints == [
         f"{guilty[0]}<2.0"
     ]
+
+
+PYTEST = """import types
+def main(words, plugins):
+    print({})
+    plugins[0].pytest_runtest_logreport(types.SimpleNamespace(when='call', passed=True))
+    return 0"""
+
+
+def test_a_new_look_of_pytests_report_is_no_failure_and_a_printed_change_is_shown(index):
+    for n in (1, 2):
+        index.add("pytest", f"{n}.0", PYTEST.format(n * 10))
+    write({"repro.py": "def test_it(): pass"})
+    sides = freeze("pytest==1.0", "pytest==2.0")
+    assert answer("blame", *sides)["status"] == "passes"
+    assert "prints 20 in place of 10" in answer("blame", *sides, "--", "-s")["notes"][0]

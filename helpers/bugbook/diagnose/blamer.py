@@ -24,6 +24,10 @@ from bugbook.trials.recipes import Recipe
 from bugbook.trials.verdicts import BAD, GOOD, SKIP
 
 MOST_CAUSES = 10
+EDITABLE = (
+    "Your project was installed in editable mode. If its tests need an ordinary install, build "
+    "its wheel and give that to --with."
+)
 # How much likelier a package is to be the culprit than one that the test never imported.
 IN_THE_TRACEBACK, IMPORTED_THERE, IMPORTED = 2000, 1000, 100
 IMPORT = re.compile(rb"(?m)^\s*(?:from|import) (\w+)")
@@ -44,10 +48,13 @@ class Blamer:
             runs = self._evidence.runs(new)
             return report.ending("passes", f"The test passes on {self._new_label}, in {runs} runs.")
         report.traceback = self._evidence.judge.traceback
+        if not report.traceback:
+            detail = (await self._evidence.verdict(new)).detail
+            report.notes.append(f"The test raises no error on {self._new_label}, but it {detail}.")
         if (verdict := await self._evidence.steady_verdict(old)).outcome != GOOD:
             how = "in the same way" if verdict.outcome == BAD else f"too ({verdict.detail})"
             said = f"The test fails on {self._old_label} {how}, so no upgrade can be blamed."
-            return report.ending("fails", said)
+            return report.ending("fails", said, *([EDITABLE] if engine.inputs.projects else []))
         for _ in range(MOST_CAUSES):
             held = await self._hold_back_one_cause(old, new, report)
             if not held or self._evidence.doubts:

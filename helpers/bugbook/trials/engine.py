@@ -36,6 +36,7 @@ from bugbook.trials.workers import Worker
 
 T = TypeVar("T")
 DEFAULT_TIMEOUT = 60.0
+SLOW = 60  # Seconds after which the user is told that a trial is still going.
 CALLS = 8  # At once, beside the trials. They mostly wait for the index.
 MOST_RETRIES = 20  # Of one trial, each after it was allowed to write to one more place.
 SET_BY_THE_SHELL = ("_", "OLDPWD", "SHLVL", "COLUMNS", "LINES")
@@ -195,8 +196,14 @@ class Engine:
         device = await self._device
         for _ in range(MOST_RETRIES):
             async with self._crew.place(recipe, repeat > 0, alone) as (worker, workplace):
-                how = (self._timeout, device, self.jobs > 1)
-                outcome = await self.call(worker.run, recipe, workplace, *how)
+                running = self.call(
+                    worker.run, recipe, workplace, self._timeout, device, self.jobs > 1
+                )
+                if not (await asyncio.wait([running], timeout=SLOW))[0]:
+                    self.say(
+                        f"A trial is still going after {SLOW} s. Its test may take {self._timeout():g} s"
+                    )
+                outcome = await running
             if self._originals:
                 self._originals.check()
             self._allow(outcome.denied, worker.environment.path, workplace.top)

@@ -60,10 +60,12 @@ class Evidence:
         """
         engine = self.engine
         seen = await self._learn_from(bad, label, range(1))
-        if not seen and good and not engine.options.match:
+        if not seen and good and not engine.options.match and engine.test.prints_its_own:
             seen = await self._learn_drift(good, bad)
         if not seen and not engine.options.match:
             seen = self.judge.learn_uncaught(await engine.run(bad))
+        if not seen and patient:
+            engine.say(f"{label} passes. It is run again, in case the failure is rare")
         started, done = time.monotonic(), 1
         while not seen and patient and done < RACE_RUNS:
             if done > 2 and time.monotonic() - started > RACE_SECONDS:

@@ -111,7 +111,9 @@ class Judge:
         if not failure or self._match or self._test.expects or failure.name == "AssertionError":
             return False
         in_own_code = bool(failure.frames) and all(frame.own for frame in failure.frames)
-        return in_own_code or bool(SUSPECT.fullmatch(failure.name))
+        # Such as a pytest that is too old for its Python, and never comes to a test.
+        in_the_runner = self._test.kind == "pytest" and not any(f.own for f in failure.frames)
+        return in_own_code or in_the_runner or bool(SUSPECT.fullmatch(failure.name))
 
     def _likeness(self, failure: Failure, device: str) -> Likeness:
         if self._match:

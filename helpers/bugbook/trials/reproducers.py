@@ -66,6 +66,11 @@ class Reproducer:
         return self.case.environments.get(self.expects.names[0], self.case.broken)
 
     @property
+    def prints_its_own(self) -> bool:
+        """pytest prints only its report, unless it is told not to capture the tests' output."""
+        return self.kind != "pytest" or bool({"-s", "--capture=no"} & {*self.arguments})
+
+    @property
     def imports_from(self) -> Path:
         """The folder whose modules outrank installed ones."""
         return self.file.parent if self.kind == "script" and self.file else self.start

@@ -18,7 +18,7 @@ NO_FAILURE = (
 )
 UNSURE = (
     "No release passed, so this may be the test's set-up and not a bug: check the files and "
-    "arguments that it needs. If it is the bug, say so with --match."
+    "arguments that it needs, and any limit of the range. If it is the bug, say so with --match."
 )
 
 
