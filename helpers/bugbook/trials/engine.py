@@ -200,9 +200,7 @@ class Engine:
                     worker.run, recipe, workplace, self._timeout, device, self.jobs > 1
                 )
                 if not (await asyncio.wait([running], timeout=SLOW))[0]:
-                    self.say(
-                        f"A trial is still going after {SLOW} s. Its test may take {self._timeout():g} s"
-                    )
+                    self.say(f"A trial has taken {SLOW} s. Its timeout is {self._timeout():g} s")
                 outcome = await running
             if self._originals:
                 self._originals.check()
