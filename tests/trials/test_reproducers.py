@@ -75,7 +75,10 @@ def test_a_file_whose_tests_nothing_calls_is_for_pytest(source, kind):
 def test_magics_and_pytest_work_on_real_releases():
     bug = "from humanize import naturalsize\nassert naturalsize(999_999) == '1.0 MB'"
     span = ["humanize==4.15.0", "--from", "4.15.0", "--to", "4.16.0"]
-    cells = ["said = !echo hi\nassert said == ['hi']\n%env A=1", f"%%time\n{bug}"]
+    cells = [
+        "said = !echo hi\nassert said == ['hi']\n%env A=1\n%store said\n%autosave 60",
+        f"%%time\n{bug}",
+    ]
     notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
     nbformat.write(notebook, "a.ipynb")
     tests = "def test_fine(): pass\ndef test_bug():\n    " + bug.replace("\n", "\n    ")

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import sqlite3
 import subprocess
 from pathlib import Path
@@ -92,13 +93,13 @@ def test_a_write_to_a_real_file_is_denied_and_named(landlock, project, home, pla
     assert snapshots.take(home) == before
 
 
-def test_what_another_program_writes_is_denied_or_its_original_is_kept(landlock, project):
-    harm = (
-        f"import subprocess\nsubprocess.run('echo junk > {project}/model', shell=True, check=True)"
-    )
-    write({"model": "precious", "repro.py": harm})
+@pytest.mark.parametrize("place", ["project", "runs"])
+def test_what_another_program_writes_is_denied_or_its_original_is_kept(landlock, project, place):
+    real = project.with_name(place) / "model"
+    harm = f"import subprocess\nsubprocess.run('echo junk > {real}', shell=True, check=True)"
+    write({real: "precious", "repro.py": harm})
     said = refusal(*SEARCH)
-    kept = "model" if landlock else re.search(r"original is kept as (\S+)\. ", said)[1]
+    kept = real if landlock else re.search(r"original is kept as (\S+)\. ", said)[1]
     assert "model" in said and Path(kept).read_text() == "precious"
 
 
@@ -129,16 +130,24 @@ def test_git_cannot_climb_out_of_the_copy(landlock, project, home, monkeypatch):
     assert (home / "thesis").read_text() == "more"
 
 
-def test_the_copy_has_a_repository_of_its_own(landlock, project):
+@pytest.mark.parametrize("linked", [False, True], ids=["clone", "worktree"])
+def test_the_copy_has_a_repository_of_its_own(landlock, project, home, linked):
     steps = "git log --format=%s | grep -x Begin && grep more a && git checkout -b new"
     steps += " && git reset --hard && git -c user.name=A -c user.email=a commit --allow-empty -m B"
     write({"a": "committed", "repro.py": f"import os\nassert not os.system({steps!r})\n{SCRIPT}"})
     for words in (["init"], ["add", "a"], ["commit", "-m", "Begin"]):
         git(*words)
+    if linked:
+        git("worktree", "add", "../tree")
+        os.chdir(Path(shutil.move("repro.py", "../tree")).parent)
     write({"a": "more"})
-    before = snapshots.take(project)
+
+    def contents():
+        return {path: path.read_bytes() for path in home.rglob("*") if path.is_file()}
+
+    before = contents()
     assert edges(*SEARCH[1:], "-j1") == RIGHT
-    assert snapshots.take(project) == before
+    assert contents() == before
 
 
 def test_large_data_is_read_in_place_or_is_said_to_be_left_out(landlock, project):
@@ -161,7 +170,7 @@ def test_large_data_is_read_in_place_or_is_said_to_be_left_out(landlock, project
         assert (done.returncode == 0, said) == (landlock, not landlock)
 
 
-def test_what_is_read_in_place_is_copied_when_the_test_writes_to_it(sealed, project, home):
+def test_a_file_outside_the_copy_joins_it_when_the_test_needs_that(landlock, project, home):
     write({home / ".tool/deep/state": "real", home / "data/n": "4"})
     code = """import os, lib
 state = os.path.expanduser('~/.tool/deep/state')
@@ -172,6 +181,16 @@ lib.half(int(open('../data/n').read()))"""
     before = snapshots.take(home)
     assert edges(*SEARCH[1:]) == RIGHT
     assert snapshots.take(home) == before
+
+
+def test_a_large_file_is_copied_when_native_code_is_denied_and_names_no_path(sealed, project):
+    with open("model.bin", "wb") as file:
+        file.truncate(inventory.MOST_BYTES + 1)
+    error = "OSError('Permission denied (os error 13)')"
+    save = f"if os.system(': 2>/dev/null > model.bin'): raise {error}"
+    write({"repro.py": f"import os\n{save}\n{SCRIPT}"})
+    assert edges(*SEARCH[1:], "-j1") == RIGHT
+    assert os.path.getsize("model.bin") > inventory.MOST_BYTES
 
 
 def test_downloads_are_shared(landlock, project, home):

@@ -150,10 +150,11 @@ async def _explained(evidence: Evidence, releases: Releases, other: str) -> Expl
     if (await evidence.verdict(bad.traced)).outcome != BAD:
         found.notes.append("The failure did not show while it was traced, so the ranking is weak.")
     evidence.fill(engine.jobs)  # A proof needs these, and they can run while we rank.
-    test = "\n".join([engine.test.source, *(step.request.code for step in engine.test.steps)])
     tried: list[Grafting] = []
     for host, donor, wanted in ((bad, good, GOOD), (good, bad, BAD)):
-        suspects = await engine.call(Suspects, host, donor, bad, evidence.judge.failure, test)
+        suspects = await engine.call(
+            Suspects, host, donor, bad, evidence.judge.failure, engine.test.text
+        )
         if not tried:
             engine.say(f"Changes in the code that it ran: {len(suspects.ran | suspects.used)}")
         tried.append(grafting := Grafting(evidence, suspects, wanted))

@@ -20,6 +20,7 @@ from IPython.core.compilerop import CachingCompiler
 from IPython.core.displaypub import DisplayPublisher
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.display import display
+from IPython.extensions.storemagic import StoreMagics
 from IPython.utils import process, text
 from IPython.utils.tokenutil import token_at_cursor
 from traitlets.config import Config
@@ -221,7 +222,9 @@ def start(server: Server, cell_display: Display, uv: str) -> Shell:
         shell.register_magic_function(
             lambda line, name=name: shell.system(f"{name} {line}"), "line", name
         )
-    shell.register_magic_function(lambda line: None, "line", "matplotlib")  # Figures are inline.
+    for name in ("matplotlib", "autosave", "clear"):  # Figures are inline, and there is no screen.
+        shell.register_magic_function(lambda line: None, "line", name)
+    shell.register_magics(StoreMagics)
     return shell
 
 

@@ -38,7 +38,8 @@ def lacked(message: str, workplace: Workplace, start: Path) -> str:
     """A path in `message` that the user has and the copy never had."""
     for path in map(str, _paths(message, start)):
         real = path.removeprefix(workplace.top)
-        if real != path and real and os.path.exists(real) and not workplace.had(real):
+        needed = real if os.path.exists(real) else os.path.dirname(real)  # For a new file.
+        if real != path and real and os.path.exists(needed) and not workplace.had(needed):
             in_a_tool = any(map(is_of_a_tool, map(str, Path(real).parents)))
             return "" if in_a_tool else os.path.relpath(real)
     return ""

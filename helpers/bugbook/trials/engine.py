@@ -23,6 +23,7 @@ from bugbook.system import cache, hardware, processes
 from bugbook.system.errors import BugbookError, Uninstallable
 from bugbook.system.hardware import CPU, UNCHOSEN, Device
 from bugbook.system.text import listed
+from bugbook.trials import denials
 from bugbook.trials.attempts import Outcome, inventory_for
 from bugbook.trials.crew import Crew
 from bugbook.trials.inputs import Inputs
@@ -73,7 +74,7 @@ class Engine:
     def __enter__(self) -> "Engine":
         with ExitStack() as stack:
             if not processes.can_deny_writes():
-                self._originals = Originals(self.inventory)
+                self._originals = Originals(self.inventory, self.test.text)
                 stack.callback(self._originals.close)
             stack.callback(self._close_workers)
             stack.enter_context(self._pool)
@@ -153,6 +154,11 @@ class Engine:
             notes.append(
                 f"Left out of the test's private copy: {names}. If it needs them, use --share."
             )
+        if self._originals and not self.test.case:
+            notes.append(
+                "This system cannot deny the writes of native code. The project's files and those "
+                "that the test names were checked instead."
+            )
         if self._unwritten:
             names = listed(map(_shown, sorted(self._unwritten)))
             notes.append(f"The test was not allowed to write to {names}. If it must, use --share.")
@@ -204,29 +210,34 @@ class Engine:
                 outcome = await running
             if self._originals:
                 self._originals.check()
-            self._allow(outcome.denied, worker.environment.path, workplace.top)
+            self._allow(outcome, worker.environment.path, workplace.top)
             # Another trial may have been denied the same, and brought the change first.
             had = (workplace.inventory, worker.environment.linked)
-            if not outcome.denied or had == (self.inventory, self._linked):
+            if not (outcome.denied or outcome.lacks) or had == (self.inventory, self._linked):
                 break
         denied = [path.removeprefix(workplace.top) for path in outcome.denied]
         if denied and outcome.failure:
             self.forget()
             raise BugbookError(
-                f"the test fails after it was denied a write to {_shown(denied[-1])}, which is "
+                f"the test fails after it was denied a write to {denied[-1]}, which is "
                 f"outside its private copy: {outcome.failure.summary()}. Have it write to a "
                 "relative path, or name a real file or folder that it may change with --share"
             )
         return replace(outcome, denied=denied)
 
-    def _allow(self, denied: Sequence[str], environment: Path, top: str) -> None:
-        """Give later trials copies of what this one could not write to, where that can be done."""
+    def _allow(self, outcome: Outcome, environment: Path, top: str) -> None:
+        """Give later trials copies of what this one lacked or could not write to, if we can."""
         before = self.inventory, self._linked
-        for path in denied:
-            if Path(os.path.realpath(path)).is_relative_to(environment):
-                self._linked = False
-            elif path.startswith(f"{top}/"):
-                self.inventory = self.inventory.with_copy_of(path[len(top) :]) or self.inventory
+        wanted = [path[len(top) :] for path in outcome.denied if path.startswith(f"{top}/")]
+        if outcome.lacks and not os.path.isdir(outcome.lacks):
+            wanted.append(os.path.abspath(outcome.lacks))
+        if denials.UNNAMED in outcome.denied:  # It may be a large file that the test names.
+            large = self.inventory.stamps.keys() - self.inventory.files
+            wanted += [path for path in large if os.path.basename(path) in self.test.text]
+        for path in wanted:
+            self.inventory = self.inventory.with_copy_of(path) or self.inventory
+        if any(Path(os.path.realpath(p)).is_relative_to(environment) for p in outcome.denied):
+            self._linked = False
         if before != (self.inventory, self._linked):
             self._crew.at_work.clear()
 

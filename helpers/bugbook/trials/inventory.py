@@ -11,6 +11,7 @@ from pathlib import Path
 
 from bugbook.system import cache, processes, snapshots
 from bugbook.system.errors import BugbookError
+from bugbook.trials.repositories import git_folders
 
 MOST_FILES, MOST_BYTES = 10_000, 250_000_000
 MOST_LISTED = 300_000  # Folders deeper than those that hold so many entries are not even listed.
@@ -46,7 +47,7 @@ class Inventory:
         self.roots = sorted(root for root in roots if not roots.intersection(root.parents))
         self.folders: set[str] = set()
         self.files: set[str] = set()
-        self.repositories: list[str] = []  # The .git folders, which are copied without objects.
+        self.repositories: list[str] = []  # Each .git, which is copied without its objects.
         self.stamps: dict[str, str] = {}  # Of the files in the roots, the large ones too.
         # A library's cache starts empty, since it would hold what other releases have left.
         self._caches = {os.path.expanduser("~/.cache"), *_places(CACHES)}
@@ -74,12 +75,13 @@ class Inventory:
         opened.folders = self.folders | {str(parent)}
         opened._arrange()
         is_new = (opened.files, opened.folders) != (self.files, self.folders)
-        return opened if is_new and opened.left_out == self.left_out else None
+        has_lost_links = self.linked and opened.left_out != self.left_out
+        return opened if is_new and not has_lost_links else None
 
     def _groups(self, roots: set[Path]) -> dict[tuple[str, str], list[str]]:
         """Files by top folder and suffix, so that a data set goes and the code beside it stays."""
         groups: dict[tuple[str, str], list[str]] = defaultdict(list)
-        starts = [str(root) for root in sorted(roots) if not self._is_shared(str(root))]
+        starts = [str(root) for root in sorted(roots) if not self.is_shared(str(root))]
         groups["", ".py"] = [path for path in starts if os.path.isfile(path)]
         # Each with its top folder, and the real folders above it, to which a link must not return.
         pending = deque((path, "", frozenset[str]()) for path in starts if os.path.isdir(path))
@@ -100,7 +102,7 @@ class Inventory:
                     continue
                 with suppress(OSError):  # A link to itself.
                     if entry.name == ".git":
-                        self._keep_repository(entry.path)
+                        self.repositories += [entry.path] if git_folders(entry.path) else []
                     elif entry.is_file():
                         groups[top or folder, os.path.splitext(entry.name)[1]].append(entry.path)
                     elif entry.is_dir() and folder != "/" and not _is_for_settings(entry):
@@ -126,11 +128,6 @@ class Inventory:
             self.folders = set(sorted(self.folders, key=len)[:100])
         self.folders |= {str(root) for root in self.roots if root.is_dir()}
 
-    def _keep_repository(self, folder: str) -> None:
-        """Not one that names a work tree elsewhere, which git would then change."""
-        if not re.search(rb"\bworktree *=", Path(folder, "config").read_bytes()):
-            self.repositories.append(folder)
-
     def _keep_settings(self, path: str) -> None:
         """A file, or the files at the top of a folder."""
         names = _names(path)
@@ -144,11 +141,11 @@ class Inventory:
 
     def _arrange(self) -> None:
         """Add the folders above all that is kept, and see what else they hold."""
-        self.files = {file for file in self.files if not self._is_shared(file)}
+        self.files = {file for file in self.files if not self.is_shared(file)}
         kept = {*self.files, *self.repositories, *map(str, self.shared), *self._caches}
         above = {*self.folders, *map(os.path.dirname, kept)}
         above |= {str(parent) for folder in above for parent in Path(folder).parents}
-        self.folders = {folder for folder in above if not self._is_shared(folder)}
+        self.folders = {folder for folder in above if not self.is_shared(folder)}
         kept |= {*self.folders, str(cache.root())}
         self.linked: list[str] = []
         self.left_out: list[str] = []
@@ -164,7 +161,7 @@ class Inventory:
             elif is_ours or Path(folder).is_relative_to(Path.home()):
                 self.left_out += [p for p in rest if len(rest) > 100 or not is_of_a_tool(p)]
 
-    def _is_shared(self, path: str) -> bool:
+    def is_shared(self, path: str) -> bool:
         return any(map(Path(path).is_relative_to, self.shared)) if self.shared else False
 
 

@@ -163,6 +163,8 @@ def _fault(outcome: Outcome) -> str:
         return f"the test imports {missing[1]}; add its package with --with"
     if all(frame.own for frame in failure.frames) and failure.name in MISTAKES:
         return f"the test itself is at fault: {failure.summary()}"
+    if failure.name == "UsageError" and "magic function" in failure.message:
+        return f"the notebook uses a magic that trials do not have: {failure.summary()}"
     if usage := re.search(
         r"the following arguments are required.*|Missing (argument|option).*", outcome.err
     ):

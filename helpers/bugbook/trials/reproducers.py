@@ -66,6 +66,12 @@ class Reproducer:
         return self.case.environments.get(self.expects.names[0], self.case.broken)
 
     @property
+    def text(self) -> str:
+        """Its code and its arguments."""
+        requests = [step.request for step in self.steps]
+        return "\n".join([self.source, *(w for r in requests for w in (r.code, *r.arguments))])
+
+    @property
     def prints_its_own(self) -> bool:
         """pytest prints only its report, unless it is told not to capture the tests' output."""
         return self.kind != "pytest" or bool({"-s", "--capture=no"} & {*self.arguments})

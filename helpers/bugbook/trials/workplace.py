@@ -13,14 +13,13 @@ from pathlib import Path
 
 from bugbook.envs.environments import Scratch
 from bugbook.system import cache, snapshots
+from bugbook.trials import repositories
 from bugbook.trials.inventory import CACHES, SETTINGS, Inventory
 
 # Downloads are the same whichever release asked for them.
 DOWNLOADS = re.compile(
     r"(HF_(HUB|XET)|HUGGINGFACE_HUB|TRANSFORMERS|TIKTOKEN)_CACHE(_DIR)?|TORCH_HOME"
 )
-# What a copy of a .git folder does without. It borrows the objects, which git then only reads.
-BULK_OF_A_REPOSITORY = ("objects", "lfs", "modules", "worktrees", "logs", "*.ipc")
 
 
 class Workplace:
@@ -72,7 +71,7 @@ class Workplace:
         """Whether the clean copy has this path, or a link that leads to it."""
         links = {*self.inventory.linked, *map(str, self.inventory.shared)}
         above = map(str, Path(real).parents)
-        return real[1:] in (self._clean or {}) or not links.isdisjoint(above)
+        return real == "/" or real[1:] in (self._clean or {}) or not links.isdisjoint(above)
 
     def variables(self, given: Mapping[str, str], start: Path) -> dict[str, str]:
         """`given`, with the home and the libraries' caches led here. Downloads stay shared."""
@@ -137,11 +136,7 @@ class Workplace:
             with suppress(FileNotFoundError):  # Programs remove their own settings at any time.
                 shutil.copy2(path, here)
         else:
-            bulk = shutil.ignore_patterns(*BULK_OF_A_REPOSITORY)
-            shutil.copytree(
-                path, here, ignore=lambda at, names: bulk(at, names if at == path else [])
-            )
-            cache.write(Path(here, "objects/info/alternates"), os.fsencode(f"{path}/objects"))
+            repositories.copy(path, Path(here))
 
 
 def _downloads(variables: Mapping[str, str]) -> list[str]:
