@@ -1,7 +1,7 @@
 """Make text from libraries and users fit to be shown and stored."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 ESCAPE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -42,9 +42,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
-def listed(items: Iterable[str], most: int = 3) -> str:
+def listed(items: Iterable[str], most: int = 3, show: Callable[[str], str] = str) -> str:
     items = list(items)
-    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if items[most:] else "")
+    more = f" and {len(items) - most:,} more" if items[most:] else ""
+    return ", ".join(map(show, items[:most])) + more
 
 
 def size(count: float) -> str:

@@ -150,7 +150,7 @@ class Engine:
         notes = list(self.inputs.notes)
         left_out = sorted(self.inventory.left_out, key=lambda path: not self.inventory.holds(path))
         if left_out:
-            names = listed(map(_shown, left_out))
+            names = listed(left_out, show=_shown)
             notes.append(
                 f"Left out of the test's private copy: {names}. If it needs them, use --share."
             )

@@ -45,6 +45,7 @@ class Inventory:
                 raise BugbookError(f"--share {path}: there is no such file or folder")
         roots, self._alone = set(roots), alone
         self.roots = sorted(root for root in roots if not roots.intersection(root.parents))
+        self._prefixes = tuple(os.path.join(root, "") for root in self.roots)
         self.folders: set[str] = set()
         self.files: set[str] = set()
         self.repositories: list[str] = []  # Each .git, which is copied without its objects.
@@ -62,7 +63,7 @@ class Inventory:
         self._arrange()
 
     def holds(self, path: str) -> bool:
-        return any(map(Path(path).is_relative_to, self.roots))
+        return f"{path}/".startswith(self._prefixes)
 
     def with_copy_of(self, path: str) -> "Inventory | None":
         """One in which a test can write to `path`. None if it cannot be made so."""
