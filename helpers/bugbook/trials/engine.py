@@ -54,8 +54,8 @@ class Engine:
     ) -> None:
         lockfile.check_system()
         self.test, self.options, self.say = test, options, say
-        accelerators = hardware.accelerators(options.device)
-        usable = [d for d in accelerators if not test.pins or d.kind in test.pins.accelerators]
+        self._offered = hardware.accelerators(options.device)
+        usable = [d for d in self._offered if not test.pins or d.kind in test.pins.accelerators]
         self._accelerator = usable[0] if usable else None
         self.jobs = options.jobs or (1 if usable else hardware.usual_jobs())
         self.inputs = Inputs(test, options.companions, options.python, options.source, sides)
@@ -243,7 +243,7 @@ class Engine:
 
     async def _choose_device(self, recipe: Recipe) -> Device:
         requested = self.options.device
-        if self.test.pins and requested != "cpu" and hardware.accelerators(requested):
+        if self.test.pins and self._offered:
             async with self._crew.place(recipe) as (worker, _):
                 return await self.call(worker.choose_device, recipe, requested)
         if self.test.pins or requested == "cpu":
