@@ -13,7 +13,7 @@ from traitlets.config import Config
 import bugbook
 from bugbook.system import processes
 
-collect_ignore = ["public_bugs"]  # Its test files are inputs to bisect.
+collect_ignore = ["public_bugs", "workarounds"]  # Their files run in pinned environments.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import nbformat
@@ -90,3 +90,19 @@ def venv(path, *requirements, python=PYTHON):
     if requirements:
         installer.uv("pip", "install", "--python", path / "bin/python", *requirements)
     return path / "bin/python"
+
+
+@contextmanager
+def pinned_kernel(pins):
+    """A kernel in a real pinned environment, on the CPU, as a notebook would start it."""
+    from bugbook.envs.plans import Plan
+    from bugbook.kernel.client import Kernel
+    from bugbook.system import variables
+
+    built = Plan(pins).build()
+    kernel = Kernel(built.python, variables.QUIET_THREADS | variables.for_pinned(built.path))
+    try:
+        yield kernel
+    finally:
+        kernel.stop()
+        built.close()
