@@ -96,6 +96,32 @@ def test_the_workaround_stands_alone_and_is_tested(case):
     assert any(re.search(rf"\b{name}\(|@{name}\b", later) for name in documented)
 
 
+@and_template
+def test_the_opening_block_links_to_the_workaround(case):
+    (name, *_) = re.findall(r"\[`(\w+)`\]\(#Work-around-it\)", case.facts["Workaround"])
+    assert re.search(rf"(?m)^(def|class) {name}\b", case.workaround)
+    prose = "\n".join(ipynb.sources(case.notebook, "markdown"))
+    assert "**Where it stops working.**" in prose.partition("## Work around it")[2]
+
+
+@and_template
+def test_the_title_is_not_a_message_of_our_own(case):
+    message = case.error.partition(": ")[2] or case.error
+    assert not case.error.startswith("Hang") and not any(
+        message in cell.body for cell in case.cells if "assert" in cell.body
+    )
+
+
+@and_template
+def test_a_wrong_answer_is_labelled(case):
+    for fold in filter(None, map(exercises.solution, case.notebook["cells"])):
+        right, *wrong = fold.split("\n\n**A common wrong answer**\n\n")
+        assert len(exercises.CODE.findall(right)) == 1 and wrong
+        for part in wrong:
+            (code,) = exercises.CODE.findall(part)
+            assert code.startswith("# Wrong: ")
+
+
 @each_case
 def test_stored_outputs_are_complete_and_clean(case):
     code = [cell for cell in case.notebook["cells"] if "outputs" in cell]
@@ -104,12 +130,14 @@ def test_stored_outputs_are_complete_and_clean(case):
     tagged = [
         c for c in code if any("nbval" in t or "raises" in t for t in c["metadata"].get("tags", []))
     ]
-    assert len(tagged) == 1 and "bugbook.environment" in tagged[0]["source"]
+    assert "bugbook.environment" in tagged[0]["source"]
+    for cell in tagged[1:]:  # Its output varies, so it must check its own claim.
+        assert cell["metadata"]["tags"] == ["nbval-ignore-output"] and "assert" in cell["source"]
     outputs = [output for cell in code for output in cell["outputs"]]
     text = "".join("".join(output.get("text", "")) for output in outputs)
-    assert not re.search(
-        r"/(home|root|tmp|work|usr|Users)/|Warning|Building|No sweep|no lock", text
-    )
+    assert not re.search(r"/(home|root|tmp|work|usr|Users)/|Building|No sweep|no lock", text)
+    for warning in re.findall(r"\w+Warning", text):  # Only those that the case is about.
+        assert warning in "".join(cell["source"] for cell in case.notebook["cells"])
     assert all(output.get("name") != "stderr" and "ename" not in output for output in outputs)
     assert sum(any("image/" in form for form in output.get("data", {})) for output in outputs) >= 2
     for cell in code:
