@@ -5,7 +5,7 @@ from weakref import WeakSet
 
 from IPython.core.magic import no_var_expand
 
-from bugbook.notebook import records
+from bugbook.notebook import cells, records
 from bugbook.notebook.editor import Editor
 from bugbook.notebook.on import PinnedCells
 from bugbook.system.errors import BugbookError
@@ -30,4 +30,12 @@ def register(shell: Any) -> None:
             # IPython keeps the last traceback, whose frames would keep a replaced kernel running.
             raise error.with_traceback(None) from None
 
+    def misplaced(line: str) -> None:
+        raise BugbookError(
+            "%%on must come before any code in its cell. The code above it ran in the notebook's "
+            "own kernel: move it under the %%on line, or into another cell."
+        )
+
     shell.register_magic_function(on, "cell")
+    shell.register_magic_function(misplaced, "line", "%on")  # As IPython reads a later `%%on`.
+    shell.input_transformers_cleanup.insert(0, cells.for_ipython)

@@ -7,6 +7,7 @@ import pytest
 from IPython.utils.capture import capture_output
 from support import PROBE, until
 
+from bugbook.notebook import cells
 from bugbook.notebook.output import Output
 from bugbook.system.errors import BugbookError, CellFailed, NotReproduced
 from bugbook.system.text import printable
@@ -174,3 +175,77 @@ def test_a_thread_or_a_forked_child_can_display(shell, capsys):
     code += "    (job := kind(target=display, args=[kind.__name__])).start(); job.join()"
     shell(f"%%on broken\nfrom threading import Thread\nfrom multiprocessing import *\n{code}")
     assert {"'Thread'", "'ForkProcess'"} <= set(capsys.readouterr().out.splitlines())
+
+
+def test_an_expected_error_may_be_a_subclass_but_not_a_base_class(shell):
+    shell("%%on broken\nclass Special(KeyError): pass")
+    shell('%%on broken --fails "LookupError: gone"\nraise Special("gone")')
+    assert "expected Special" in complaint(shell, "%%on broken --fails Special\n{}[1]")
+    assert "expected" in complaint(shell, '%%on broken --fails "KeyError: x"\nraise Special(1)')
+
+
+@pytest.mark.parametrize("first", ["TWO = 3", "TWO = 2", "from math import pi as TWO"])
+@pytest.mark.parametrize("elsewhere", ["%%on broken", '%%on broken --exercise "None"'])
+def test_another_attempt_keeps_what_other_cells_defined(shell, capsys, first, elsewhere):
+    mark = '%%on broken --exercise "check(double)"\n'
+    shell("%%on broken\ndef check(f): assert f(3) == 6")
+    shell(f"{mark}import operator\n{first}\ndef double(n): return n")
+    shell(f"{elsewhere}\nimport operator\nTWO = 2")
+    shell(f"{mark}def double(n): return operator.mul(n, TWO)")
+    assert capsys.readouterr().out.endswith("✓ Correct.\n")
+
+
+def test_a_fixed_cell_works_once_its_fails_is_removed(shell):
+    fails = "#| fails: KeyError: a\n#|   b\n"
+    cell = f"%%on broken\n{fails}#| symptom: an error\npass"
+    assert "remove the `--fails` option" in complaint(shell, cell, NotReproduced)
+    shell(cell.replace(fails, ""))
+    half = cell.replace("#| fails: KeyError: a\n", "")
+    assert "Remove it too" in complaint(shell, half, BugbookError)
+
+
+def test_comments_may_stand_above_the_magic_and_lines_keep_their_numbers(shell):
+    cell = "# My try\n\n  # at this\n%%on broken\n#| alt: a\nimport toy\ntoy.half(1)"
+    assert "cell, line 7\n    toy.half(1)" in complaint(shell, cell)
+    assert cells.read(cell).alt == "a"
+    assert "before any code" in complaint(shell, "x = 1\n%%on broken\nx", BugbookError)
+
+
+def test_a_cell_without_code_does_nothing_and_fixes_no_bug(shell):
+    shell("%%on broken\nkept = 1")
+    for cell in ("%%on broken", "%%on broken\n", "%%on broken\n#| alt: a", "%%on broken --fresh"):
+        shell(cell)
+    assert "NameError" in complaint(shell, "%%on broken\nkept")
+    assert "has no code" in complaint(shell, "%%on broken --fails KeyError", BugbookError)
+    assert "under the %%on line" in complaint(shell, "%%on broken print(1)", BugbookError)
+
+
+def test_the_last_values_are_kept_as_in_jupyter(shell):
+    for code in ("1", "2", "None", "3", "4;", "assert (_, __, ___) == (3, 2, 1)"):
+        shell(f"%%on broken\n{code}")
+    for code in ("_ = str", "5", "assert _ is str and not [n for n in dir() if '<' in n]"):
+        shell(f"%%on broken\n{code}")
+
+
+def test_a_wide_container_is_laid_out_by_its_nesting(shell, capsys):
+    shell("%%on broken\nimport toy")
+    capsys.readouterr()
+    shell("%%on broken\n{name: {'shape': (3, 4), 'dtype': 'float32'} for name in 'zyx'}")
+    first, *others = capsys.readouterr().out.splitlines()
+    assert first == "{'z': {'shape': (3, 4), 'dtype': 'float32'}," and len(others) == 2
+    shell("%%on broken\n'a word ' * 20")
+    assert capsys.readouterr().out == repr("a word " * 20) + "\n"
+
+
+@pytest.mark.parametrize(("fails", "ending"), [("KeyError", "{}[1]"), ("SIGABRT", "os.abort()")])
+def test_a_failing_cell_shows_the_reader_s_own_standard_error(shell, capsys, fails, ending):
+    Path("noisy.py").write_text("import sys\ndef talk(): print('noise', file=sys.stderr)")
+    code = f"""import logging, noisy, os, sys, warnings
+noisy.talk(); os.write(2, b'native'); warnings.warn('warned')
+print('x is', 1, file=sys.stderr); logging.error('logged')
+{ending}"""
+    capsys.readouterr()
+    shell(f"%%on broken --fails {fails}\n{code}")
+    assert capsys.readouterr().err == "x is 1\nERROR:root:logged\n"
+    shell(f"%%on broken --quiet --fails {fails}\n{code}")
+    assert not capsys.readouterr().err

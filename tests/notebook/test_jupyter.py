@@ -1,6 +1,7 @@
 """Pinned cells as a reader meets them: in a Jupyter kernel, on the oldest and newest IPython."""
 
 import os
+import re
 import shutil
 import sys
 from dataclasses import dataclass, field
@@ -186,6 +187,12 @@ def test_breakpoint(notebook):
     assert "21" in text and "got 20" in text and "inside/" not in text
     assert notebook.run(code, types=["quit"]).error == "Interrupted"
     assert notebook.ok(code) == "The debugger was skipped, since no one can type here.\ngot 20\n"
+
+
+def test_breakpoint_above_the_last_expression_stops_in_the_cell(notebook):
+    text = notebook.ok("%%on old\nx = 20\nbreakpoint()\nx + 1", types=["continue"])
+    assert re.search(r"-> [34] ", text) and "--Return--" not in text and text.endswith("21\n")
+    assert notebook.ok("# A comment\n%%on old\n%time y = _ * 2\ny").endswith("42\n")
 
 
 def test_stepping_ends_with_the_cell(notebook):

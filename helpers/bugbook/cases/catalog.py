@@ -54,7 +54,9 @@ class Case:
 
     @property
     def symptoms(self) -> list[Cell]:
-        """Other faces of the bug. Each runs after the probe's preparation, as the trigger does."""
+        """Other symptoms of the bug. Each runs after the probe's preparation, like the trigger."""
+        if any(cell.symptom and not cell.fails for cell in self.cells):
+            raise BugbookError(f"{self.id}: a --symptom cell must say how it fails, with --fails")
         return [cell for cell in self.cells if cell.symptom and cell is not self.trigger]
 
     @property

@@ -27,6 +27,8 @@ MAGIC = re.compile(r"^\s*[%!?]|=\s*[%!]|\?\s*$", re.M)
 ALLOW_AWAIT = getattr(ast, "PyCF_ALLOW_TOP_LEVEL_AWAIT", 0)  # From Python 3.8 on.
 CO_COROUTINE = 0x80
 UNSET = object()
+LAST_VALUE = "<last value>"  # No code can spell this name.
+RECENT = ("_", "__", "___")
 
 
 class Cells:
@@ -38,6 +40,7 @@ class Cells:
         self._read_stdin = builtins.input
         self._interactive = False
         self._attempts: dict[str, dict[str, tuple[object, object]]] = {}
+        self._recent: list[object] = [UNSET] * len(RECENT)
         vars(builtins).update(display=self.display, DEVICE=os.environ["BUGBOOK_DEVICE"])
         if os.environ.pop("BUGBOOK_QUICK_EXIT", ""):
             atexit.register(skip_last_collections)  # It runs after the handlers that cells add.
@@ -111,19 +114,28 @@ class Cells:
         if ipython and "pyplot" in source:
             tree.body = [each for statement in tree.body for each in with_show_hook(statement)]
         last = tree.body[-1] if tree.body and not source.rstrip().endswith(";") else None
-        parts: list[tuple[Any, str]] = [(tree, "exec")]
-        if isinstance(last, ast.Expr):
-            tree.body.pop()
-            parts.append((ast.Expression(last.value), "eval"))
-        codes = [compile(part, name, mode, flags, dont_inherit=True) for part, mode in parts]
+        if isinstance(last, ast.Expr):  # In the same code, so that a debugger can step onto it.
+            kept = ast.Assign(targets=[ast.Name(LAST_VALUE, ast.Store())], value=last.value)
+            tree.body[-1] = ast.fix_missing_locations(ast.copy_location(kept, last))
+        code = compile(tree, name, "exec", flags, dont_inherit=True)
+        self._release_names(code)
         try:
-            for code in codes:
-                value = self._evaluate(code)
+            self._evaluate(code)
         finally:
             if hasattr(getattr(sys.gettrace(), "__self__", None), "set_quit"):
                 sys.settrace(None)  # Or a debugger would step on from the cell into the kernel.
+        value = self.names.pop(LAST_VALUE, None)
         if value is not None:
             self.display(value)
+            if ipython:
+                self._remember(value)
+
+    def _remember(self, value: object) -> None:
+        """Keep the last values in _, __ and ___, except in those that the code uses for itself."""
+        before, self._recent = self._recent, [value, *self._recent[:2]]
+        for name, old, new in zip(RECENT, before, self._recent):
+            if new is not UNSET and self.names.get(name, old) is old:
+                self.names[name] = new
 
     def _supply_ipython(self, tree: ast.Module) -> None:
         """An IPython that is pinned is imported like any library. It may be the one at fault."""
@@ -135,26 +147,26 @@ class Cells:
             if imports.found:
                 self.shell()
 
-    def _evaluate(self, code: CodeType) -> Any:
+    def _evaluate(self, code: CodeType) -> None:
         value = eval(code, self.names)
         if not code.co_flags & CO_COROUTINE:
-            return value
+            return
         import asyncio
 
         self._loop = self._loop or asyncio.new_event_loop()
         task = self._loop.create_task(value)
         try:
-            return self._loop.run_until_complete(task)
+            self._loop.run_until_complete(task)
         finally:
             task.cancel()  # After an interrupt, it would go on in the next cell that awaits.
 
     def _attempt(self, source: str, check: str, ipython: bool) -> None:
         """Run an exercise's answer and its check, with nothing left of the answer before."""
         for name, (old, new) in self._attempts.pop(check, {}).items():
-            if old is UNSET:
-                self.names.pop(name, None)
-            elif self.names.get(name) is new:
+            if self.names.get(name, UNSET) is new:
                 self.names[name] = old
+                if old is UNSET:
+                    del self.names[name]
         before = dict(self.names)
         try:
             self._execute(source, self.kernel.current, ipython)
@@ -162,10 +174,21 @@ class Cells:
             self._attempts[check] = {
                 name: (before.get(name, UNSET), new)
                 for name, new in self.names.items()
-                if before.get(name, UNSET) is not new and name != "__builtins__"
+                if before.get(name, UNSET) is not new and name not in ("__builtins__", *RECENT)
             }
         self.kernel.add_source("<check>", check, shown_as="<check>")
         self._execute(check, "<check>", ipython)
+
+    def _release_names(self, code: CodeType) -> None:
+        """A name that this code sets is no longer an attempt's, even if its value is the same."""
+        if self._attempts:
+            import dis
+
+            steps = list(dis.get_instructions(code))
+            stored = {s.argval for s in steps if s.opname in ("STORE_NAME", "STORE_GLOBAL")}
+            for defined in self._attempts.values():
+                for name in stored & set(defined):
+                    del defined[name]
 
     def _connect_to_reader(self) -> None:
         if not self._interactive:

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import io
 import json
+import os
 import sys
 from binascii import b2a_base64
+from contextlib import contextmanager
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable
+    from typing import Any, Callable, Iterator
 
     from .kernel import Server
 
 TEXT_LIMIT = 50_000
 SIZE_LIMIT = 5_000_000
+WIDTH = 79  # As in Jupyter.
+STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 FORMS = {
     "html": "text/html",
     "markdown": "text/markdown",
@@ -71,6 +75,37 @@ class Display:
         if pyplot and getattr(pyplot.show, "__module__", "") == pyplot.__name__:
             vars(pyplot).update(show=lambda *_, **__: self.figures())
 
+    @contextmanager
+    def own_stderr(self, wanted: bool) -> Iterator[None]:
+        """Send what the reader's code prints to standard error apart from what libraries do."""
+        stream = sys.__stderr__
+        if not wanted or not stream:
+            yield
+            return
+        plain_write = stream.write
+
+        def write(text: str) -> int:
+            if not isinstance(text, str) or not self._is_own(sys._getframe(1)):
+                return plain_write(text)
+            if self._kernel.forked:  # It has no channel of its own.
+                print(text, end="", flush=True)
+            self._kernel.ask(stderr=text)
+            return len(text)
+
+        vars(stream).update(write=write)
+        try:
+            yield
+        finally:
+            vars(stream).pop("write", None)
+
+    def _is_own(self, frame: Any) -> bool:
+        """Whether a cell prints this, itself or through a module such as logging."""
+        while frame and is_standard(frame.f_code.co_filename):
+            if str(frame.f_globals.get("__name__")).endswith("warnings"):
+                return False  # A compiled library warns in its caller's name.
+            frame = frame.f_back
+        return bool(frame) and frame.f_code.co_filename in self._kernel.own_files
+
     def _figure(self, figure: Any) -> None:
         png, pyplot = io.BytesIO(), sys.modules.get("matplotlib.pyplot")
         if pyplot:
@@ -90,8 +125,25 @@ def forms(value: object) -> tuple[dict[str, Any], dict[str, Any]]:
                 data[mime] = form
                 metadata.update({mime: about} if about else {})
     if "text/plain" not in data:
-        data["text/plain"] = repr(value)[:TEXT_LIMIT]
+        data["text/plain"] = pretty(value)
     return data, metadata
+
+
+def pretty(value: object) -> str:
+    """The value's repr. A container that is wider than a line is laid out by its nesting."""
+    text = repr(value)
+    if len(text) > TEXT_LIMIT:
+        return text[:TEXT_LIMIT] + "…"
+    if len(text) <= WIDTH or isinstance(value, (str, bytes, bytearray)):
+        return text
+    from pprint import pformat
+
+    in_order: Any = {"sort_dicts": False} if sys.version_info >= (3, 8) else {}
+    return pformat(value, width=WIDTH, compact=True, **in_order)
+
+
+def is_standard(file: str) -> bool:
+    return file.startswith(STANDARD_LIBRARY) and "site-packages" not in file
 
 
 def call(value: object, method: str, **arguments: object) -> tuple[Any, dict[str, Any]]:

@@ -88,7 +88,8 @@ class Server:
             self.cells = self.cells or load("cells").Cells(self)
             if request["query"]:
                 return dict(self.cells.shell().look_up(request["code"], **request["query"]))
-            self.cells.run(request["code"], request["check"], request["ipython"])
+            with self.cells.display.own_stderr(request["own_stderr"]):
+                self.cells.run(request["code"], request["check"], request["ipython"])
         return {name: eval(name, vars(self.main)) for name in request["give"]}
 
     def run_script(self, path: str, source: str, arguments: list[str]) -> None:
@@ -163,7 +164,8 @@ class Server:
         if isinstance(error, SyntaxError) and error.filename in self.own_files:
             frames.append(self.frame(error.filename, error.lineno or 0, "<module>"))
             message = error.msg if self.own_files[error.filename] else message
-        return {"name": type(error).__name__, "message": message, "frames": frames, "notes": notes}
+        name, *bases = [each.__name__ for each in type(error).__mro__]
+        return {"name": name, "bases": bases, "message": message, "frames": frames, "notes": notes}
 
     def shows(self, frame: FrameType) -> bool:
         return not frame.f_code.co_filename.startswith(self.hidden)

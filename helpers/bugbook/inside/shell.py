@@ -208,7 +208,7 @@ def start(server: Server, cell_display: Display, uv: str) -> Shell:
     )
     shell.server, shell.cell_display, shell.uv = server, cell_display, uv
     # IPython brings names of its own, which must not replace the reader's or the builtins.
-    for name in ("open", "exit", "quit"):
+    for name in ("open", "exit", "quit", "_", "__", "___"):
         names.pop(name, None)
     names.update(kept)
     cell_display.of_ipython = display

@@ -48,6 +48,7 @@ class Request:
     arguments: Sequence[str] = ()  # The script's.
     ipython: bool = False
     check: str = ""  # Makes the cell an attempt at an exercise, which this code then checks.
+    own_stderr: bool = False  # What the cell's own code prints there goes to `Audience.own_err`.
     query: Mapping[str, Any] = field(default_factory=dict)  # See `look_up` in inside/shell.py.
 
 
@@ -74,6 +75,8 @@ class Audience:
     def out(self, text: str) -> None: ...
 
     def err(self, text: str) -> None: ...
+
+    def own_err(self, text: str) -> None: ...
 
     def display(self, data: dict[str, str], **options: Any) -> None:
         """`data` is text by MIME type. `options` are those of IPython's `publish_display_data`."""
@@ -158,12 +161,13 @@ class Kernel:
     def wait(self, timeout: float, audience: Audience | None = None) -> Reply:
         """Pass output on until the code ends, dies, or has had `timeout` seconds."""
         audience = audience or Audience()
-        out, err = Stream(audience.out, audience.mask), Stream(audience.err, audience.mask)
+        shows = (audience.out, audience.err, audience.own_err)
+        streams = [Stream(show, audience.mask) for show in shows]
         try:
-            return self._listen(timeout, audience, out, err)
+            return self._listen(timeout, audience, *streams)
         finally:
-            out.close()
-            err.close()
+            for stream in streams:
+                stream.close()
 
     def mask(self, text: str) -> str:
         """`text` without secrets, and without the paths that are particular to this kernel."""
@@ -171,7 +175,9 @@ class Kernel:
             text = text.replace(place, standin) if len(place) > 8 else text
         return redact(text)
 
-    def _listen(self, timeout: float, audience: Audience, out: Stream, err: Stream) -> Reply:
+    def _listen(
+        self, timeout: float, audience: Audience, out: Stream, err: Stream, own_err: Stream
+    ) -> Reply:
         open_pipes = list(self._pipes)
         started, starved = time.monotonic(), self._starved()
         while True:
@@ -190,6 +196,9 @@ class Kernel:
                 self._pid = message.get("pid", self._pid)
                 if "done" in message:
                     return _reply(message)
+                if "stderr" in message:
+                    own_err.feed(written := cache.as_bytes(message["stderr"]))
+                    self._stderr = (self._stderr + written)[-TAIL:]
                 if "number" in message or "display" in message:
                     answer = self._answer(message, audience)
                     if "number" in message:
@@ -277,12 +286,14 @@ def _decoded(lines: Sequence[bytes]) -> Iterator[dict[str, Any]]:
             yield json.loads(line)
 
 
+def _failure(found: dict[str, Any]) -> Failure:
+    frames = tuple(Frame(*each) for each in found["frames"])
+    return Failure(found["name"], found["message"], frames, bases=tuple(found["bases"]))
+
+
 def _reply(message: dict[str, Any]) -> Reply:
     described = message.get("failures", [])
-    failures = [
-        Failure(found["name"], found["message"], tuple(Frame(*each) for each in found["frames"]))
-        for found in described
-    ]
+    failures = list(map(_failure, described))
     return Reply(
         failures[0] if failures else None,
         message["done"],

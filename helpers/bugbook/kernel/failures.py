@@ -30,6 +30,7 @@ class Failure:
     message: str = ""
     frames: tuple[Frame, ...] = ()
     stderr: str = ""  # The last words of a process that died.
+    bases: tuple[str, ...] = ()  # The names of the classes that the exception inherits from.
 
     def __str__(self) -> str:
         return f"{self.name}: {self.message}" if self.message else self.name

@@ -46,10 +46,13 @@ class Likeness(Enum):
 
 
 def is_expected(failure: Failure, written: str) -> bool:
-    """Whether this is the failure written as `Name` or `Name: part of the message`."""
+    """Whether this is the failure written as `Name` or `Name: part of the message`.
+
+    As in an `except` clause, the name of a class also covers its subclasses.
+    """
     name, _, part = written.partition(":")
     text = f"{failure.message}\n{failure.stderr}"
-    return name.strip() == failure.name and (
+    return name.strip() in (failure.name, *failure.bases) and (
         part.strip() in text
         or " ".join(normalised(part).split()) in " ".join(normalised(text).split())
     )

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from bugbook.kernel.failures import Failure
 
 MAGIC = "%%on"
-MAGIC_LINE = re.compile(rf"\s*{MAGIC}(?!\S)(.*)\n?")
+# Blank lines and comments may stand above it.
+MAGIC_LINE = re.compile(rf"(?:[^\S\n]*(?:#.*)?\n)*[^\S\n]*{MAGIC}(?!\S)(.*)\n?")
 OPTION_LINES = re.compile(r"(?:#\|.*\n?)*")
 
 
@@ -85,8 +86,6 @@ def parse(line: str, code: str) -> Cell:
         raise BugbookError(f"{MAGIC}: {error}") from None
     given.setup = given.setup or given.workaround
     cell = Cell(code, **vars(given))
-    if cell.symptom and not cell.fails:
-        raise BugbookError(f"{MAGIC}: a --symptom cell must say how it fails, with --fails")
     if sum(map(bool, (cell.setup, cell.fails, cell.exercise))) > 1:
         raise BugbookError(f"{MAGIC}: a cell takes only one of --setup, --fails and --exercise")
     if not 0 < cell.timeout < float("inf"):
@@ -98,6 +97,18 @@ def read(source: str) -> Cell | None:
     """The cell that this source is, if it begins with the magic."""
     found = MAGIC_LINE.match(source)
     return parse(found[1], source[found.end() :]) if found else None
+
+
+def for_ipython(lines: list[str]) -> list[str]:
+    """IPython wants a cell magic on the first line, with a body. Code keeps its line numbers."""
+    source = "".join(lines)
+    if not (found := MAGIC_LINE.match(source)):
+        return lines
+    *above, magic = found[0].removesuffix("\n").split("\n")
+    rest = source[found.end() :].removesuffix("\n") + "\n"
+    comments = OPTION_LINES.findall(rest)[0]
+    moved = f"{magic}\n{comments}" + "\n" * len(above) + rest[len(comments) :]
+    return moved.splitlines(keepends=True)
 
 
 def options() -> list[str]:
@@ -116,6 +127,10 @@ def _comment_options(code: str) -> list[str]:
             words[-1] += " " + line[2:].strip()
         elif named := re.fullmatch(r"#\| ?([a-z-]+): *(.*)", line):
             words.append(f"--{named[1]}={named[2].strip()}")
+        elif line.startswith("#|  "):
+            raise BugbookError(
+                f"{MAGIC}: {line!r} continues an option that is gone. Remove it too."
+            )
         else:
             raise BugbookError(f"{MAGIC}: write {line!r} as `#| option: value`")
     return words

@@ -12,11 +12,12 @@ from bugbook.system.errors import CellFailed, NotReproduced
 from bugbook.system.text import printable
 
 # Colour codes in plain output: every notebook viewer draws them, and nbval compares the text.
-BANNER, ERROR, PLAIN = "\x1b[1;38;5;231;48;5;124m", "\x1b[1;31m", "\x1b[0m"
+# The banner sets both its colours and the error neither, so both suit a light or a dark theme.
+BANNER, ERROR, PLAIN = "\x1b[1;38;5;231;48;5;124m", "\x1b[1m", "\x1b[0m"
 CAUSES_SHOWN = 3
 FIXED = (
     "If you changed the code or the library to make it work, you have fixed the bug.\n"
-    "Take the cell's `fails` away to go on."
+    "To continue, remove the `--fails` option or the `#| fails:` lines at the top of the cell."
 )
 
 

@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import keyword
 import re
 import sys
 from collections.abc import Iterable, Sequence
@@ -31,6 +32,8 @@ class Hints:
         return {k: v for k, v in found if isinstance(v, Session) and not re.fullmatch(r"_+\d*", k)}
 
     def for_environment(self, name: str) -> str:
+        if not name.isidentifier() or keyword.iskeyword(name):
+            return f"{name!r} is not an environment. Write code under the %%on line, not on it."
         return f"there is no environment {name!r}. " + (
             _did_you_mean(name, self.environments)
             or f"First run the cell that has `{name} = bugbook.environment(...)`.\n"

@@ -32,9 +32,16 @@ class PinnedCells:
     def run(self, line: str, code: str) -> None:
         cell = cells.parse(line, code)
         sessions = {self._session(name): name for name in cell.names}
+        if not cell.body.strip() and (cell.fails or cell.exercise):
+            raise BugbookError(f"this cell has no code. Write it under the {cells.MAGIC} line.")
         take = {name: self._value(name) for name in cell.take}
         request = Request(
-            cell.in_place, take=take, give=cell.give, check=cell.exercise, ipython=True
+            cell.in_place,
+            take=take,
+            give=cell.give,
+            check=cell.exercise,
+            ipython=True,
+            own_stderr=bool(cell.fails) and not cell.quiet,
         )
         results = []
         for group in groups(list(sessions), cell):

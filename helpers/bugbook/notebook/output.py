@@ -52,7 +52,11 @@ class Output(Audience):
     def err(self, text: str) -> None:
         if self._quiet:
             self.withheld = (self.withheld + text)[-3000:]
-        elif text:
+        else:
+            self.own_err(text)
+
+    def own_err(self, text: str) -> None:
+        if text:
             self.out("")
             self._write(sys.stderr, text)
 
@@ -114,6 +118,9 @@ class Waiting(Audience):
 
     def err(self, text: str) -> None:
         self._calls.put(partial(self._output.err, text))
+
+    def own_err(self, text: str) -> None:
+        self._calls.put(partial(self._output.own_err, text))
 
     def display(self, data: dict[str, str], **options: Any) -> None:
         self._calls.put(partial(self._output.display, data, **options))

@@ -25,7 +25,7 @@ def explained(failure: Failure, out: str, err: str) -> Failure:
     # Rich draws a box round the frames, and wraps the message under it.
     under_the_box = " ".join(err.rpartition("╯")[2].split()) if "╯" in err else ""
     if named := NAMED_ERROR.findall(f"{out}\n{err}\n{under_the_box}"):
-        return replace(failure, name=named[-1][0], message=named[-1][1])
+        return replace(failure, name=named[-1][0], message=named[-1][1], bases=())
     if complaints := COMPLAINT.findall(err):
         return replace(failure, name=EXIT, message=f"{failure.message}, after: {complaints[-1]}")
     return failure
