@@ -31,7 +31,11 @@ class Case:
         # The heading is often a pasted error, and is repeated in lists and indexes.
         opening = redact(next((text for text in prose if text.startswith("# ")), f"# {self.id}"))
         heading, *paragraphs = opening.split("\n\n")
-        self.error = heading[2:].strip("` \n")
+        # It is the library's message, wholly in backticks, or else the symptom in words.
+        self.heading = heading[2:].strip()
+        quoted = re.fullmatch(r"(?s)(`+)(?!`)((?:(?!\1).)+)\1", self.heading)
+        self.has_message = bool(quoted)
+        self.error = quoted[2].strip() if quoted else self.heading.replace("`", "")
         self.title = " ".join(paragraphs[0].split()).strip("*") if paragraphs else self.id
         self.facts = {name: " ".join(text.split()) for name, text in FACT.findall(opening)}
 
@@ -63,6 +67,11 @@ class Case:
     def workaround(self) -> str:
         """The code that a reader can paste into their own project."""
         return "\n\n\n".join(cell.body.strip() for cell in self.cells if cell.workaround)
+
+    @property
+    def advice(self) -> str:
+        """The Workaround fact, without the links that work only inside the notebook."""
+        return re.sub(r"\[([^\[\]]+)\]\(#[^()\s]+\)", r"\1", self.facts.get("Workaround", ""))
 
     @property
     def kind(self) -> str:

@@ -172,7 +172,7 @@ def _blank_row(case: Case) -> dict[str, Any]:
         "symptoms": {},
         "change": None,
         "probe": None,
-        "workaround": case.facts.get("Workaround", ""),
+        "workaround": case.advice,
         "workaround_code": case.workaround,
     }
 

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from bugbook.cases import course
 from bugbook.cases.catalog import Case
-from bugbook.publish.markdown import prose
+from bugbook.publish.markdown import heading, prose
 from bugbook.system.text import code_span, escaped
 
 COLUMNS = ("Case", "Symptom", "What you see", "Method", "Releases")
@@ -29,7 +29,7 @@ def _row(lesson: course.Lesson) -> list[str]:
     texts = [
         f"[{prose(lesson.title)}]({link}) ({code_span(case.id)})",
         escaped(case.kind),
-        code_span(case.error),
+        heading(case),
         prose(case.facts.get("Teaches", "")),
         prose(case.facts.get("Releases", "")),
     ]

@@ -11,6 +11,7 @@ from bugbook.system.text import code_span, escaped, fenced, one_line, printable
 from bugbook.trials.verdicts import BAD, GOOD, SKIP
 
 MARKS = {GOOD: "✓", BAD: "✗", SKIP: "?"}
+UNTESTED = "The releases in between could not be tested"
 NO_FAILURE = (
     "So there is no failure to search for. If it fails for you, pin your other packages with "
     "--with and your Python with --python. If the bug is a warning or a wrong output, give "
@@ -101,8 +102,8 @@ class Timeline(Report):
         lines += [self._began(), self._ended(), *self.notes]
         if unprobed := len(self.releases) - len(self.probes):
             lines.append(
-                f"{unprobed} of {len(self.releases)} releases were not run; what is said of them "
-                "is inferred. --all runs every one."
+                f"{unprobed} of {len(self.releases)} releases were not run, so their results "
+                "are inferred. --all tests every release."
             )
         return lines
 
@@ -189,30 +190,30 @@ class Timeline(Report):
     def _began(self) -> str:
         bad, good, hidden = self.edge(-1)
         if good and hidden:
-            return f"Began after {good}, by {bad}. Skips hide where: {span(hidden)}."
+            return f"Began between {good} and {bad}. {UNTESTED}: {span(hidden)}."
         if good:
             return f"Began in {bad}; {good} is good."
-        return f"Present since {bad} at least" + (
-            f"; nothing older could be judged ({span(hidden)})." if hidden else ", the oldest here."
-        )
+        if hidden:
+            return f"Already present in {bad}. Older releases could not be tested: {span(hidden)}."
+        return f"Already present in {bad}, the oldest release in this search."
 
     def _ended(self) -> str:
         bad, good, hidden = self.edge(1)
         if not good:
             return f"No fix found: {bad} still fails" + (
-                f", and nothing newer could be judged ({span(hidden)})."
+                f". Newer releases could not be tested: {span(hidden)}."
                 if hidden
-                else ", and is the newest here."
+                else ", and it is the newest release in this search."
             )
         later = self.releases[self.releases.index(good) :]
         lines = [
-            f"Fixed after {bad}, by {good}. Skips hide where: {span(hidden)}."
+            f"Fixed between {bad} and {good}. {UNTESTED}: {span(hidden)}."
             if hidden
             else f"Fixed in {good}; {bad} is the last bad release."
         ]
         spells = [stretch for stretch in self._unclear() if stretch[0] in later]
         if relapses := [s for s in spells if not set(s) & set(self.other_branches)]:
-            lines = [f"Gone in {good}, after {bad}, but back in {self._until_fixed(relapses)}."]
+            lines = [f"Fixed in {good}, but back in {self._until_fixed(relapses)}."]
         if branches := [spell for spell in spells if spell not in relapses]:
             lines[0] = lines[0].replace("last bad release", "last bad release on its branch")
             lines.append(f"Later branches are still bad: {self._until_fixed(branches)}.")

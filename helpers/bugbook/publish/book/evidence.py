@@ -32,7 +32,8 @@ def entry(lesson: Lesson, notebook: Json) -> Json:
         ]
         if _names(cell) & _names(case.trigger):  # Not a failure that was met on the way.
             frames += LIBRARY_FRAME.findall(text)[-1:]
-    errors = [_error(text, name) for text in dict.fromkeys([case.error, *expected, *printed])]
+    message, symptom = (case.error, "") if case.has_message else ("", case.error)
+    errors = [_error(text, name) for text in dict.fromkeys([message, *expected, *printed])]
     prose = ipynb.sources(exercises.without_solutions(notebook), "markdown")
     return {
         "page": f"{quote(case.id)}.html",
@@ -44,8 +45,10 @@ def entry(lesson: Lesson, notebook: Json) -> Json:
         "errors": [error for error in errors if error["message"]],
         # Where each failure was raised. The frames above that are shared by unrelated bugs.
         "files": sorted(set(frames)),
-        "names": f"{case.id} {case.broken.library} {lesson.title} {case.title}",
-        "facts": " ".join(case.facts.get(fact, "") for fact in ("Cause", "Workaround", "Teaches")),
+        "names": f"{case.id} {case.broken.library} {lesson.title} {case.title} {symptom}",
+        "facts": " ".join(
+            [case.facts.get("Cause", ""), case.advice, case.facts.get("Teaches", "")]
+        ),
         "prose": " ".join([*prose, *(redact(cell.body) for cell in case.cells if cell.probe)]),
     }
 

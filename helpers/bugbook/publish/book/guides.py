@@ -5,22 +5,24 @@ from urllib.parse import quote
 
 from bugbook.cases.catalog import KINDS
 from bugbook.cases.course import Lesson, Unit
-from bugbook.publish.markdown import prose, raw
-from bugbook.system.text import code_span, escaped, fenced
+from bugbook.publish.markdown import heading, prose, raw
+from bugbook.system.text import escaped, fenced
 
 # In a folder, so that no case's name can collide with them.
 OPENING, SYMPTOMS, INDEX = "guide/reading", "guide/symptoms", "guide/errors"
 FIRST_STEPS = {
     "exception": "Read the traceback from the bottom, and ask where each value in it came from.",
-    "wrong value": "Find something independent that knows the right answer, and shrink the input "
-    "until you can compare the two by eye.",
-    "NaN": "A NaN spreads to all that it touches, so look for the first one.",
-    "hang": "Set a time limit, then find out whether the process is working or waiting.",
-    "crash": "The process dies without a Python exception, often long after the damage was done. "
-    "Run it apart from your own, with `python -X faulthandler`.",
-    "leak": "Repeat one step and measure memory after each round. The slope tells, not the level.",
-    "slowdown": "Double the input and compare the cost, before you guess at a cause.",
-    "race": "Make it fail nearly every time first. Only then does a passing run mean anything.",
+    "wrong value": "Compute the right answer in an independent way. Then shrink the input until "
+    "you can compare the two answers by eye.",
+    "NaN": "Almost any calculation with a NaN gives another NaN, so look for the first one.",
+    "hang": "Set a timeout, then find out whether the process is computing or waiting.",
+    "crash": "The process dies without a Python exception, often long after its memory was "
+    "corrupted. Run the code in a separate process, with `python -X faulthandler`.",
+    "leak": "Repeat one step many times, and measure memory after each. Look at how fast the "
+    "memory grows, not at how much is in use.",
+    "slowdown": "Double the input and compare the run times, before you guess at a cause.",
+    "race": "First make the code fail in nearly every run. Until then, a run that passes does not "
+    "show that the bug is fixed.",
     "broken upgrade": "Build the last environment that worked, and change one package at a time.",
 }
 BOX = (
@@ -76,7 +78,7 @@ def symptoms_page(lessons: Sequence[Lesson]) -> str:
 
 def index_page(lessons: Sequence[Lesson]) -> str:
     by_error = [
-        f"- {code_span(lesson.case.error)}\\\n  {_link(lesson)}"
+        f"- {heading(lesson.case)}\\\n  {_link(lesson)}"
         for lesson in sorted(lessons, key=lambda lesson: lesson.case.error.lower())
     ]
     by_library = []

@@ -16,6 +16,7 @@ from bugbook.system.text import fenced
 
 ALT = re.compile(r""" --alt[ =](".*?"|'.*?'|\S+)|\n#\| ?alt:.*(\n#\|  .*)*""")
 CASE_LINK = re.compile(r"\]\(([\w-]+)\.ipynb\)")  # To a neighbour, which is a page here.
+SECTION_LINK = re.compile(r"\]\(#[\w-]+\)")  # Sphinx writes a heading's id in lower case.
 DIRECTIVE = re.compile(r"(```|~~~)[ \t]*(?=\{)")
 
 
@@ -34,8 +35,11 @@ def case_page(case: Case, notebook: Json, figures: Path, notice: str) -> str:
             parts += _code_cell(case, cell, figures / f"{case.id}-{number}")
         elif cell["cell_type"] == "markdown" and source.startswith("# ") and notice:
             facts = map(inert, source.split("\n\n", 2)[2:])
-            title = f"# {prose(case.title.rstrip('.'))}"
-            parts += [title, raw(outputs.box("error-text", case.error)), *facts, notice]
+            if case.has_message:
+                title = f"# {prose(case.title.rstrip('.'))}"
+                parts += [title, raw(outputs.box("error-text", case.error)), *facts, notice]
+            else:
+                parts += [f"# {prose(case.heading)}", f"**{prose(case.title)}**", *facts, notice]
             notice = ""
         elif cell["cell_type"] == "markdown":
             parts.append(inert(source))
@@ -97,6 +101,7 @@ def _download(case: Case, text: str) -> str:
 
 def inert(source: str) -> str:
     """A notebook's prose. What Sphinx would obey as a directive stays a block of text."""
+    source = SECTION_LINK.sub(lambda link: link[0].lower(), source)
     return DIRECTIVE.sub(r"\1text ", CASE_LINK.sub(r"](\1.html)", source))
 
 
