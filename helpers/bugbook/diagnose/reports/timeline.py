@@ -213,7 +213,7 @@ class Timeline(Report):
         ]
         spells = [stretch for stretch in self._unclear() if stretch[0] in later]
         if relapses := [s for s in spells if not set(s) & set(self.other_branches)]:
-            lines = [f"Fixed in {good}, but back in {self._until_fixed(relapses)}."]
+            lines = [f"Gone in {good}, after {bad}, but back in {self._until_fixed(relapses)}."]
         if branches := [spell for spell in spells if spell not in relapses]:
             lines[0] = lines[0].replace("last bad release", "last bad release on its branch")
             lines.append(f"Later branches are still bad: {self._until_fixed(branches)}.")
