@@ -75,3 +75,23 @@ def test_the_workshop_downloads_what_the_guide_says():
     }
     stated = float(re.search(r"under ([\d.]+) GB", workshop)[1])
     assert 0 < sum(sizes.values()) < stated * 1e9 <= 1e9
+
+
+@pytest.mark.parametrize(
+    ("heading", "error", "has_message"),
+    [
+        ("`KeyError: 'a'`", "KeyError: 'a'", True),
+        ("`` no `b` here ``", "no `b` here", True),
+        ("`f` is slower than `g`", "f is slower than g", False),
+        ("A hang", "A hang", False),
+    ],
+)
+def test_a_title_is_a_message_only_if_it_is_wholly_code(heading, error, has_message):
+    path = write_case("a.ipynb", error="TITLE")
+    text = path.read_text().replace("`TITLE`", heading)
+    path.write_text(text.replace("Divide it", "Use [the function `f`](#Work-around-it)"))
+    case = catalog.Case(path)
+    assert (case.error, case.has_message) == (error, has_message)
+    assert case.advice == "Use the function `f` yourself."
+    page = MarkdownIt().enable("table").render(bugbook("list", "--markdown", path).stdout)
+    assert re.findall("<td>(.*)</td>", page)[2] == MarkdownIt().renderInline(heading)
