@@ -98,7 +98,7 @@ def test_the_workaround_stands_alone_and_is_tested(case):
 
 @and_template
 def test_the_opening_block_links_to_the_workaround(case):
-    (name, *_) = re.findall(r"\[`(\w+)`\]\(#Work-around-it\)", case.facts["Workaround"])
+    (name, *_) = re.findall(r"`(\w+)`\]\(#Work-around-it\)", case.facts["Workaround"])
     assert re.search(rf"(?m)^(def|class) {name}\b", case.workaround)
     prose = "\n".join(ipynb.sources(case.notebook, "markdown"))
     assert "**Where it stops working.**" in prose.partition("## Work around it")[2]
