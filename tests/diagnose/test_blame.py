@@ -162,3 +162,12 @@ def test_a_new_look_of_pytests_report_is_no_failure_and_a_printed_change_is_show
     sides = freeze("pytest==1.0", "pytest==2.0")
     assert answer("blame", *sides)["status"] == "passes"
     assert "prints 20 in place of 10" in answer("blame", *sides, "--", "-s")["notes"][0]
+
+
+def test_a_package_that_only_had_to_move_with_the_culprit_is_not_blamed(index):
+    for n in (1, 2):
+        index.add("base", f"{n}.0", f"v = {n}")
+        index.add("lib", f"{n}.0", f"import base\nif base.v < {n}: raise ImportError\nv = {n}")
+    write({"repro.py": "import lib\nassert lib.v == 1"})
+    culprits, _ = blame(*freeze("base==1.0 lib==1.0", "base==2.0 lib==2.0"))
+    assert [c["package"] for c in culprits] == ["lib"]

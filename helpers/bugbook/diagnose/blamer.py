@@ -132,7 +132,7 @@ class Blamer:
         releases = await engine.call(engine.resolver.releases, name)
         inner = [str(r.version) for r in releases if r.regular and low < r.version < high]
         side = [new, *(inner[::-1] if Version(new) == high else inner), old]
-        failing = subsets.closed(names)
+        failing = mixtures.failing
         around = [mixtures.recipe(changes) for changes in (failing, subsets.without(name, failing))]
         outcomes = {0: BAD, len(side) - 1: GOOD}
 

@@ -23,6 +23,8 @@ async def between(evidence: Evidence, package: str, good: Recipe, bad: Recipe) -
         return Cause(package, "")
     if package in names:
         return Cause(package, f"{where}, it takes these together to fail: {moves}.")
+    if not names and good.minor == bad.minor:
+        return Cause(None, f"{where}, other packages changed too, and could not be tested apart.")
     if not names:
         return Cause(
             None,

@@ -38,6 +38,7 @@ class Mixtures:
     ) -> None:
         """`packages` are those of the two recipes, which show their requirements."""
         self.good, self.bad, self._evidence = good, bad, evidence
+        self.failing = Changes()  # The fewest changes that were seen to fail.
         self._first_round: list[list[str]] = []
         self._told: set[Changes] = set()
         names = sorted({*good.lines, *bad.lines})
@@ -66,12 +67,20 @@ class Mixtures:
             self._evidence.engine.start(self.recipe(self.subsets.closed(self.changed[:cut])))
 
     async def culprits(self, odds: Mapping[str, float]) -> list[str]:
+        """The changes without which the test was seen to pass. Sets `failing`.
+
+        A change that only keeps the test from failing in another way is no culprit.
+        """
         if not self.changed:
             return []
         results = await self._fail(list(map(self.subsets.closed, self._first_round)))
         at = [*results, True].index(True)
         passing, failing = [[], *self._first_round, self.changed][at : at + 2]
-        return await self.subsets.smallest({name: odds.get(name, 1) for name in failing}, passing)
+        names = await self.subsets.smallest({name: odds.get(name, 1) for name in failing}, passing)
+        self.failing = self.subsets.closed(names)
+        others = [self.recipe(self.subsets.without(name, self.failing)) for name in names]
+        verdicts = await asyncio.gather(*map(self._evidence.steady_verdict, others))
+        return [name for name, v in zip(names, verdicts, strict=True) if v.outcome == GOOD]
 
     def respects(self, recipe: Recipe) -> bool:
         """Whether it meets the requirements of those of its packages that come from either side."""
