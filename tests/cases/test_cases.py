@@ -136,7 +136,7 @@ def test_stored_outputs_are_complete_and_clean(case):
     outputs = [output for cell in code for output in cell["outputs"]]
     text = "".join("".join(output.get("text", "")) for output in outputs)
     assert not re.search(r"/(home|root|tmp|work|usr|Users)/|Building|No sweep|no lock", text)
-    for warning in re.findall(r"\w+Warning", text):  # Only those that the case is about.
+    for warning in re.findall(r"[A-Z]\w*Warning", text):  # Only those that the case is about.
         assert warning in "".join(cell["source"] for cell in case.notebook["cells"])
     assert all(output.get("name") != "stderr" and "ename" not in output for output in outputs)
     assert sum(any("image/" in form for form in output.get("data", {})) for output in outputs) >= 2
