@@ -141,3 +141,13 @@ def test_a_loader_may_return_other_objects():
     get_slow = per_thread(lambda: slow)
     with ThreadPoolExecutor(1) as pool:
         assert get_slow() is pool.submit(get_slow).result()
+
+
+def test_a_tokenizer_in_place_of_the_loader_is_refused():
+    for tokenizer in (load(), new_core()):
+        try:
+            per_thread(tokenizer)
+        except ValueError as error:
+            assert "pass a function" in str(error)
+        else:
+            raise AssertionError("it accepted a tokenizer")
