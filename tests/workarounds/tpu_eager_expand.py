@@ -139,3 +139,8 @@ def test_it_works_as_a_decorator_and_on_other_devices():
     with eager_mode_context(True):
         for device in ("cpu", "meta", XLA):
             assert shape_on(device) == ((2, 2), (0,))
+
+
+def test_one_block_inside_another_does_not_hang():
+    with eager_mode_context(True), mended_for_xla(), mended_for_xla():
+        assert torch.eye(2, device=XLA).shape == (2, 2)
