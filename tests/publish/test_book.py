@@ -130,6 +130,8 @@ def test_every_case_can_be_read_on_a_phone(page, site):
         for bar, cell in zip(bars, case.cells, strict=True):
             assert all(case.environments[name].version in bar for name in cell.names)
         assert "run the cell" not in " ".join(page.locator(".output").all_text_contents())
+        assert page.locator("li a[href='#work-around-it']:not(nav a, aside a)").count() >= 1
+        assert page.locator("section#work-around-it").count() == 1
         assert page.locator("p.exercise a[download]").count() >= 1
         solution = page.locator("details", has_text="Solution").first
         assert not solution.locator("pre").first.is_visible()

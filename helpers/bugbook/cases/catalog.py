@@ -17,6 +17,7 @@ from bugbook.system.errors import BugbookError
 from bugbook.system.secrets import redact
 
 FACT = re.compile(r"(?m)^- \*\*(.+?):\*\* (.+(?:\n  .+)*)")
+MESSAGE = re.compile(r"(?s)(?!`[\w.]+` )`.*`")  # But not "`f` is slower than `g`".
 KINDS = (
     "exception", "wrong value", "NaN", "hang", "crash", "leak", "slowdown", "race", "broken upgrade"
 )  # fmt: skip
@@ -33,9 +34,8 @@ class Case:
         heading, *paragraphs = opening.split("\n\n")
         # It is the library's message, wholly in backticks, or else the symptom in words.
         self.heading = heading[2:].strip()
-        quoted = re.fullmatch(r"(?s)(`+)(?!`)((?:(?!\1).)+)\1", self.heading)
-        self.has_message = bool(quoted)
-        self.error = quoted[2].strip() if quoted else self.heading.replace("`", "")
+        self.has_message = bool(MESSAGE.fullmatch(self.heading))
+        self.error = self.heading.strip("` ") if self.has_message else self.heading.replace("`", "")
         self.title = " ".join(paragraphs[0].split()).strip("*") if paragraphs else self.id
         self.facts = {name: " ".join(text.split()) for name, text in FACT.findall(opening)}
 
