@@ -72,6 +72,10 @@ def test_refusals():
         np.array([1, 2**64 - 1], np.uint64),
         np.zeros(2, [("red", "u1"), ("green", "u1")]),
         np.array([np.uint8(200), None], object),
+        np.array([np.uint8([200, 100]), np.uint8([200])], object),
+        {"image": np.uint8([200, 100])},
+        {np.uint8(200), np.uint8(100)},
+        (pixel for pixel in np.uint8([200, 100])),
     ]:
         try:
             widened(values)
