@@ -111,3 +111,6 @@ def test_refusals():
     assert refuses(torch.ones(1, 8, 8, dtype=torch.bool), (2, 2))
     assert refuses(torch.ones(8), (2, 2))
     assert refuses(torch.ones(1, 8, 8), (2, 2, 2))
+    assert refuses(np.ones((8, 8), np.float32), (2, 2))
+    assert refuses(torch.ones(3, 0, 8), (2, 2))
+    assert refuses(torch.ones(3, 8, 8), (0, 2))
