@@ -349,3 +349,12 @@ def test_a_pytest_that_cannot_start_is_not_reported_as_the_bug(history, index):
     index.add("pytest", "1.0", "raise AttributeError('__spec__')", day="2020-01-01")
     write({"repro.py": "def test_it(): pass"})
     assert answer("bisect", "repro.py", "lib==1.0")["status"] == "unsure"
+
+
+def test_companions_in_step_count_as_part_of_the_release(history, index):
+    check = "import base\nif base.v != VERSION: raise ImportError\n"
+    history([check + CODE[letter] for letter in "bg"])
+    for n in (1, 2):
+        index.add("base", f"{n}.0", f"v = {n}", day=f"2024-01-0{n}")
+    found = answer("bisect", "repro.py", "lib==1.0", "--with", "base=={v}")
+    assert (found["fixed_by"], found["notes"]) == ("lib", [])

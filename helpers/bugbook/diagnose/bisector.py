@@ -128,7 +128,7 @@ class Bisector:
             )
             self._engine.say(f"Likely, but unconfirmed: the bug {answer}")
         pair = self.recipes[good], self.recipes[bad]
-        self._causes[step] = await causes.between(self.evidence, self._releases.package, *pair)
+        self._causes[step] = await causes.between(self.evidence, self._releases, *pair)
         self._stop_seeking(step)
 
     def _stop_seeking(self, step: int) -> None:

@@ -1,11 +1,13 @@
 """Dependencies move with each release's date. Find whose change it was that moved a boundary."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from packaging.version import Version
 
 from bugbook.diagnose.mixtures import mixtures_of, on_one_python
-from bugbook.envs.pins import version_of
+from bugbook.diagnose.releases import Releases
+from bugbook.envs.pins import name_of, version_of
 from bugbook.trials.evidence import Evidence
 from bugbook.trials.recipes import Recipe
 
@@ -15,10 +17,12 @@ class Cause(NamedTuple):
     note: str  # Empty where it is simply the package under search.
 
 
-async def between(evidence: Evidence, package: str, good: Recipe, bad: Recipe) -> Cause:
+async def between(evidence: Evidence, releases: Releases, good: Recipe, bad: Recipe) -> Cause:
     """Most often one more trial shows it: the good recipe with only the package changed."""
+    package = releases.package
+    in_step = [name_of(item.replace("{v}", "1")) for item in releases.requirements if "{v}" in item]
     where = f"Between {good.versions[package]} and {bad.versions[package]}"
-    names, moves = await _culprits(evidence, good, bad, package)
+    names, moves = await _culprits(evidence, good, bad, in_step)
     if names == [package]:
         return Cause(package, "")
     if package in names:
@@ -46,7 +50,7 @@ async def between(evidence: Evidence, package: str, good: Recipe, bad: Recipe) -
 
 
 async def of_today(evidence: Evidence, label: str, then: Recipe, today: Recipe) -> str:
-    names, moves = await _culprits(evidence, then, today, "")
+    names, moves = await _culprits(evidence, then, today)
     if names == ["python"]:
         return (
             f"{label} passes on Python {then.minor} and fails on {today.minor}, so every release "
@@ -66,14 +70,14 @@ def _is_newer(one: Recipe, other: Recipe, name: str) -> bool:
 
 
 async def _culprits(
-    evidence: Evidence, good: Recipe, bad: Recipe, likeliest: str
+    evidence: Evidence, good: Recipe, bad: Recipe, likeliest: Sequence[str] = ()
 ) -> tuple[list[str], str]:
-    """Their names, and words for how they changed."""
+    """Their names, and words for how they changed. `likeliest` count as one, the first."""
     pair = await on_one_python(evidence, good, bad)
     names = []
     if pair.good and pair.bad:
-        mixtures = await mixtures_of(evidence, pair.good, pair.bad, 1)
-        names = await mixtures.culprits({likeliest: 1000})
+        mixtures = await mixtures_of(evidence, pair.good, pair.bad, 1, likeliest)
+        names = await mixtures.culprits(dict.fromkeys(likeliest[:1], 1000))
     names += ["python"] * pair.python_matters
     passing, failing = (side.versions | {"python": side.python} for side in (good, bad))
     return names, " and ".join(

@@ -166,7 +166,7 @@ async def _explained(evidence: Evidence, releases: Releases, other: str) -> Expl
             found.diff = report.unified(host.sources, suspects.files(whole))
             return found
     found.notes += evidence.doubts[:1]
-    cause = await causes.between(evidence, package, passing, failing)
+    cause = await causes.between(evidence, releases, passing, failing)
     is_sure = cause.package == package and not found.notes
     found.notes += [cause.note] if cause.note else []
     suspects = tried[0].suspects

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import compress
@@ -35,8 +35,9 @@ class Mixtures:
         bad: Recipe,
         packages: Sequence[Packages],
         width: int,
+        in_step: Collection[str] = (),
     ) -> None:
-        """`packages` are those of the two recipes, which show their requirements."""
+        """`packages` are those of the two recipes. Those `in_step` only change together."""
         self.good, self.bad, self._evidence = good, bad, evidence
         self.failing = Changes()  # The fewest changes that were seen to fail.
         self._first_round: list[list[str]] = []
@@ -47,7 +48,7 @@ class Mixtures:
             side: list(_requirements(side, its))
             for side, its in zip((good, bad), packages, strict=True)
         }
-        forces = defaultdict(set)
+        forces = defaultdict(set, {name: {*in_step} & {*self.changed} for name in in_step})
         for name, need in self._needs[bad]:
             if name in self.changed and not _meets(good, need):
                 forces[name].add(name_of(need.name))
@@ -106,9 +107,11 @@ class Mixtures:
         return [verdict.outcome == BAD for verdict in verdicts]
 
 
-async def mixtures_of(evidence: Evidence, good: Recipe, bad: Recipe, width: int) -> Mixtures:
+async def mixtures_of(
+    evidence: Evidence, good: Recipe, bad: Recipe, width: int, in_step: Collection[str] = ()
+) -> Mixtures:
     packages = await asyncio.gather(*map(evidence.engine.packages, (good, bad)))
-    return Mixtures(evidence, good, bad, packages, width)
+    return Mixtures(evidence, good, bad, packages, width, in_step)
 
 
 class Pair(NamedTuple):
