@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from histories import RIGHT, SCRIPT, edges, write
+from histories import CODE, RIGHT, SCRIPT, edges, write
 from support import BUGGY, PROBE, SOUND, answer, bugbook, printed, refusal, write_case
 from toy_index import ToyIndex
 
