@@ -95,6 +95,26 @@ def test_a_mask_that_was_pickled_or_cloned():
         compare(left_padded(520)[-10:], 1, torch.float32, after=after)
 
 
+def test_views_of_the_result():
+    for after in (lambda mask: mask.expand(2, 2, -1, -1), lambda mask: mask[[0]][:, None]):
+        compare(left_padded(520)[None, -10:], 2, torch.float32, after=after)
+
+
+def test_a_float_mask_stays_right_in_any_copy():
+    allowed = left_padded(520)[None, None, -10:]
+    copies = [
+        torch.Tensor.contiguous,
+        lambda mask: mask.repeat(1, 2, 1, 1),
+        lambda mask: torch.cat([mask, mask], dim=1),
+    ]
+    for after in copies:
+        for dtype in TOLERANCE:
+            for hidden in (-INF, torch.finfo(dtype).min):
+                compare(allowed, 1, dtype, hidden, after=after)
+        for autocast in (torch.float16, torch.bfloat16):
+            compare(allowed, 1, torch.float32, -1e9, autocast, after)
+
+
 def test_large_hidden_scores_get_no_weight():
     q, k, v = torch.ones(1, 1, 1, 1), torch.full((1, 1, 600, 1), 1e30), torch.ones(1, 1, 600, 1)
     k[..., -1, :], v[..., -1, :] = 0, 7
