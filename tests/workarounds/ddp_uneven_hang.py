@@ -179,6 +179,34 @@ def own_collectives(rank):
         refused("collective", model, loop, rank, sizes)
 
 
+class Communicates(nn.Module):
+    def forward(self, x):
+        dist.all_reduce(x.detach().sum())
+        return x
+
+
+def collective_in_the_model(rank):
+    for sizes in [(3, 5), (0, 2), (2, 0)]:
+        for unused in (False, True):
+            network = nn.Sequential(nn.BatchNorm1d(2).double(), new_model(), Communicates())
+            model = DistributedDataParallel(network, find_unused_parameters=unused)
+            refused("collective", model, stepping(optim.Adam(model.parameters())), rank, sizes)
+            assert "forward" not in vars(network)
+
+
+def scripted_model(rank):
+    model = DistributedDataParallel(torch.jit.script(new_model()))
+    plain = DistributedDataParallel(new_model())
+    for each in (model, plain):
+        joined(each, stepping(optim.Adam(each.parameters(), 0.1)), shard(rank, (1, 3)[rank]))
+    batch = shard(0, 1)[0]
+    assert torch.allclose(model.module(batch), plain.module(batch))
+
+
+def test_the_forward_pass_of_the_model():
+    on_ranks(2, collective_in_the_model, scripted_model)
+
+
 def sharded_optimizer(rank):
     model = DistributedDataParallel(new_model())
     optimizer = ZeroRedundancyOptimizer(model.parameters(), optim.Adam, lr=0.1)
