@@ -76,6 +76,14 @@ def test_the_loaders_own_generator_decides():
     assert_distinct(runs[0])
 
 
+def test_a_job_that_is_not_distributed():
+    want = load(0, Draws(4))
+    assert load(0, Draws(4), init=partial(seed_numpy, rank=-1)) == want
+    for value in ("-1", ""):
+        with patch.dict(os.environ, RANK=value):
+            assert load(0, Draws(4)) == want
+
+
 def own_init(worker_id):
     torch.manual_seed(42)
     np.random.seed(42)
