@@ -4,6 +4,9 @@ import copy
 import pickle
 import random
 import tempfile
+from functools import partial
+from itertools import product
+from unittest import mock
 
 import numpy as np
 import torch
@@ -127,3 +130,33 @@ def test_rounded_frequencies_and_unknown_models_are_refused():
     model = new_model()
     keep_rope_in_float32(model)
     assert refuses(lambda: model.bfloat16()(torch.tensor([[3, 4]])))
+
+
+def test_a_conversion_after_the_call_is_refused_only_if_it_rounds():
+    rng = random.Random(0)
+    dtypes = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
+    for kind, *route in product(["llama", "gemma"], dtypes, dtypes):
+        model = new_model(kind)
+        keep_rope_in_float32(model)
+        model(torch.tensor([[3, 4]]))  # Gemma computes its frequencies at the first call.
+        for dtype in route:
+            model.to(dtype)
+        if rng.random() < 0.5:
+            model = pickle.loads(pickle.dumps(model))
+        positions = torch.tensor([rng.choices(range(8192), k=50)])
+        if torch.float16 in route or torch.bfloat16 in route:
+            assert refuses(partial(ropes(model)[0], torch.zeros(1), positions)), route
+        else:
+            assert_follows_the_formula(model, positions, torch.bfloat16)
+
+
+def test_a_model_on_the_meta_device_is_accepted():
+    keep_rope_in_float32(new_model().to("meta"))
+
+
+def test_the_hook_does_not_branch_on_tensor_values():
+    """Such a branch would wait for the GPU, and would break `torch.compile(fullgraph=True)`."""
+    model = new_model()
+    keep_rope_in_float32(model)
+    with mock.patch.object(torch.Tensor, "__bool__", side_effect=AssertionError):
+        ropes(model)[0](torch.zeros(1), torch.arange(5)[None])
