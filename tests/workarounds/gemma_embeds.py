@@ -144,8 +144,28 @@ def test_every_step_of_padded_batches():
 
 
 @unless_too_old
+def test_padding_on_the_right_and_a_mask_that_is_a_list():
+    options = {"max_new_tokens": 3, "output_logits": True, "return_dict_in_generate": True}
+    for seed, lengths in enumerate([(6, 3), (1, 20, 7)]):
+        model, prompts = tiny_model(seed), prompts_of(*lengths)
+        embeds = torch.nn.utils.rnn.pad_sequence(prompts, True, float("nan"))
+        mask = [[1] * length + [0] * (max(lengths) - length) for length in lengths]
+        check_every_step(model, prompts, generate_from_embeds(model, embeds, mask, **options))
+
+
+@unless_too_old
+def test_the_default_length_is_that_of_a_prompt_of_ids():
+    model = tiny_model(6)
+    for length in (4, 25) if RELEASE >= (4, 47) else (4,):
+        ids = torch.randint(3, VOCABULARY, (1, length))
+        embeds = model.get_input_embeddings()(ids)
+        new = model.generate(ids).shape[1] - length
+        assert generate_from_embeds(model, embeds).tolist() == [greedy(model, embeds[0], new)]
+
+
+@unless_too_old
 def test_each_way_to_give_the_length():
-    for length in (1, 2, 12):
+    for length in (1, 2, 13):
         model, (prompt,) = tiny_model(length), prompts_of(length)
         expected = [greedy(model, prompt, 8)]
         for limit in ({"max_new_tokens": 8}, {"max_length": length + 8}):
@@ -257,7 +277,9 @@ def test_what_is_refused():
     model = tiny_model(5)
     embeds, mask = left_padded(prompts_of(4, 2))
     refuses("max_length=4", model, embeds, mask, max_length=4)
-    refuses("on the left", model, embeds, mask.flip(1), max_new_tokens=2)
+    refuses("only padding", model, embeds, mask * 0, max_new_tokens=2)
+    refuses("left padding", model, embeds, mask.flip(1), max_new_tokens=2, output_attentions=True)
+    refuses("(batch, length)", model, embeds[:, :, :5], max_new_tokens=2)
     refuses("(batch, length)", model, embeds, mask[:, 1:], max_new_tokens=2)
     refuses("(batch, length)", model, embeds[0], max_new_tokens=2)
     refuses("(batch, length)", model, embeds[:, :0], max_new_tokens=2)
