@@ -3,10 +3,13 @@
 import copy
 import random
 import tempfile
+from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 import transformers
+from huggingface_hub import snapshot_download
 from torch import nn
 from workaround import restore_renamed
 
@@ -205,9 +208,41 @@ def test_an_old_bert_checkpoint_keeps_its_renaming(folder):
 
 
 @in_a_folder
+def test_a_new_gamma_keeps_its_initial_value(folder):
+    saved = trained(names=["beta"])
+    saved.save_pretrained(folder)
+    loaded = restore_renamed(Base.from_pretrained(folder, names=["beta", "gamma"]), folder)
+    expected = {**saved.state_dict(), "gamma": torch.zeros(3), "LayerNorm.gamma": torch.zeros(3)}
+    torch.testing.assert_close(dict(loaded.state_dict()), expected, rtol=0, atol=0)
+
+
+@in_a_folder
+def test_a_hub_id_gives_the_revision_that_was_loaded(cache):
+    repository, saved = cache / "models--someone--tiny", trained()
+    saved.save_pretrained(repository / "snapshots" / ("a" * 40))
+    newer = copy.deepcopy(saved)
+    newer.gamma.data += 1
+    newer.save_pretrained(repository / "snapshots" / ("b" * 40))
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text("b" * 40)
+    lookup = partial(snapshot_download, cache_dir=cache)
+    with patch.dict(restore_renamed.__globals__, snapshot_download=lookup):
+        for revision, expected in [("a" * 40, saved), ("main", newer)]:
+            options = {"revision": revision, "cache_dir": cache, "local_files_only": True}
+            loaded = Base.from_pretrained("someone/tiny", **options)
+            check(restore_renamed(loaded, "someone/tiny"), expected)
+        refuses("No checkpoint", loaded, "someone/absent")
+
+
+@in_a_folder
 def test_tensors_that_cannot_be_restored(folder):
     trained(names=["beta"]).save_pretrained(folder)
-    refuses("'gamma'", Base.from_pretrained(folder, names=["beta", "gamma"]), folder)
+    refuses("overwritten", Base.from_pretrained(folder, names=["beta", "bias"]), folder)
+    loaded = Base.from_pretrained(folder)
+    refuses("No checkpoint", loaded, folder / "config.json")
+    refuses("wrapped", nn.DataParallel(loaded), folder)
+    loaded.beta = nn.Parameter(torch.zeros(5))
+    refuses("another shape", loaded, folder)
     offloaded = Base.from_pretrained(folder)
     offloaded.gamma_proj.to("meta")
     try:
