@@ -48,6 +48,7 @@ def compare(allowed, batch, dtype, hidden=None, autocast=None, after=lambda mask
     assert torch.equal(mask, before) and (opened.dtype, opened.shape) == (mask.dtype, mask.shape)
     with torch.autocast("cpu", dtype=autocast, enabled=autocast is not None):
         got = F.scaled_dot_product_attention(*inputs, attn_mask=after(opened))
+    assert type(got) is torch.Tensor and torch.backends.cuda.flash_sdp_enabled()
     assert got.isfinite().all(), (allowed.shape, dtype, hidden, autocast)
     exact = [x.detach().double().requires_grad_() for x in inputs]
     want, used = reference(*exact, allowed, bias.double()), allowed.any(-1, keepdim=True)
@@ -100,7 +101,7 @@ def test_views_of_the_result():
         compare(left_padded(520)[None, -10:], 2, torch.float32, after=after)
 
 
-def test_a_float_mask_stays_right_in_any_copy():
+def test_a_mask_stays_right_in_any_copy():
     allowed = left_padded(520)[None, None, -10:]
     copies = [
         torch.Tensor.contiguous,
@@ -109,7 +110,7 @@ def test_a_float_mask_stays_right_in_any_copy():
     ]
     for after in copies:
         for dtype in TOLERANCE:
-            for hidden in (-INF, torch.finfo(dtype).min):
+            for hidden in (None, -INF, torch.finfo(dtype).min):
                 compare(allowed, 1, dtype, hidden, after=after)
         for autocast in (torch.float16, torch.bfloat16):
             compare(allowed, 1, torch.float32, -1e9, autocast, after)
