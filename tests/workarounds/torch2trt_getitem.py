@@ -108,6 +108,10 @@ def test_another_process_gets_copies_and_keeps_the_damage():
     compare_with_numpy(1)
 
 
+def test_keyword_arguments_are_passed_on():
+    assert in_another_process(sorted, [1, 3, 2], reverse=True) == [3, 2, 1]
+
+
 def test_the_error_of_the_function_is_passed_on():
     with raises(ZeroDivisionError, "zero"):
         in_another_process(divmod, 1, 0)
