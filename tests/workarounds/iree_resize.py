@@ -294,3 +294,10 @@ def test_the_empty_model_that_onnx_returns_above_2_gb_is_refused():
     too_large = mock.patch("onnx.shape_inference.infer_shapes", lambda model: onnx.ModelProto())
     with too_large, raises(ValueError, "too large"):
         repair_reshapes(model)
+
+
+def test_a_path_or_bytes_is_refused():
+    model, _ = embeddings(random.Random(0), "value", concat=True)
+    for not_loaded in ["model.onnx", model.SerializeToString()]:
+        with raises(ValueError, "onnx.load"):
+            repair_reshapes(not_loaded)
