@@ -40,18 +40,19 @@ class Explanation(Report):
         if self.dependency:
             return f"{what} is not in {self.package}'s own code."
         if self.status == "native":
-            return f"{what} appears to be in compiled code: no change to the Python code matters."
+            return f"{what} appears to be in compiled code: the Python changes have no effect."
         if self.status == "narrowed":
-            return f"{what} is not proven: no small graft of Python code flipped the outcome."
+            return f"{what} is not proven: no small change to the Python code changed the result."
         first, others = self.changes[0], len(self.changes) - 1
         where = f"{first['name']} ({first['file']})"
         if others:
             names = [change["name"] for change in self.changes[1:]]
             where += f", together with {', '.join(names) if others < 4 else f'{others} more'}"
-        them = "them" if others else "it"
         if self.applies_to == self.bad:
-            return f"{what} is in {where}. {self.bad} passes with {them} taken from {self.good}."
-        return f"{what} is in {where}. {self.good} has the bug with {them} taken from {self.bad}."
+            proof = f"{self.bad} passes when this code is copied into it from {self.good}"
+        else:
+            proof = f"{self.good} has the bug when this code is copied into it from {self.bad}"
+        return f"{what} is in {where}. {proof}."
 
     def parts(self) -> list[Block]:
         title = "Changes:" if self.status == "proven" else "Candidates, the likeliest first:"
