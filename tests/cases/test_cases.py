@@ -115,7 +115,7 @@ def test_the_title_is_not_a_message_of_our_own(case):
 @and_template
 def test_a_wrong_answer_is_labelled(case):
     for fold in filter(None, map(exercises.solution, case.notebook["cells"])):
-        right, *wrong = fold.split("\n\n**A common wrong answer**\n\n")
+        right, *wrong = fold.split("\n\n---\n\n**A common wrong answer**\n\n")
         assert len(exercises.CODE.findall(right)) == 1 and wrong
         for part in wrong:
             (code,) = exercises.CODE.findall(part)
