@@ -14,6 +14,7 @@ REQUIREMENTS = {
     "PIL": "pillow>=10.1",
     "nbformat": "nbformat>=5.7",
     "packaging": "packaging>=23",
+    "pyimport2pkg": "pyimport2pkg~=1.0.0",
     "requests": "requests>=2.28",
     "tomli": "tomli>=2",
 }
