@@ -310,7 +310,7 @@ def test_in_a_notebook_advice_names_arguments_and_boundaries_have_labels(history
     shell("bugbook.bisect('repro.py', 'lib==3.0')")
     shown = capsys.readouterr().out
     assert "1.0: not run; 2.0: good; 3.0: bad; 4.0: good; 5.0 to 6.0: not run (2)" in shown
-    assert "every=True runs every one." in shown and "--all" not in shown
+    assert "every=True tests every release." in shown and "--all" not in shown
 
 
 def test_the_markdown_keeps_an_error_as_text(index):

@@ -190,7 +190,7 @@ def test_breakpoint(notebook):
 
 
 def test_breakpoint_above_the_last_expression_stops_in_the_cell(notebook):
-    text = notebook.ok("%%on old\nx = 20\nbreakpoint()\nx + 1", types=["continue"])
+    text = notebook.ok("%%on old --fresh\nx = 20\nbreakpoint()\nx + 1", types=["continue"])
     assert re.search(r"-> [34] ", text) and "--Return--" not in text and text.endswith("21\n")
     assert notebook.ok("# A comment\n%%on old\n%time y = _ * 2\ny").endswith("42\n")
 
