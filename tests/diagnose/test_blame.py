@@ -83,7 +83,7 @@ def test_two_dates_take_their_requirements_from_the_notebook(history):
     nbformat.write(nbformat.v4.new_notebook(cells=[cell]), "a.ipynb")
     found = api.blame("2024-01-01", "today", "a.ipynb")
     assert found.constraints == ["lib<4.0"] and "` 4.0 `|" in found._repr_markdown_()
-    assert "nothing says what to install" in refusal("blame", "2024-01-01", "today", "repro.py")
+    assert "The test imports `lib` (no local" in refusal("blame", "2024-01-01", "today", "repro.py")
 
 
 def test_locks_are_read_and_what_a_file_leaves_open_is_of_its_day(history, index):

@@ -92,6 +92,8 @@ def _listed(module: str) -> list[str]:
         return list(map(name_of, names))
     if names := mappings.CLASSIC_MISMATCHES.get(top):
         return list(map(name_of, names))
+    if main := mappings.NAMESPACE_PACKAGES.get(top, {}).get("_default"):
+        return [name_of(main)]
     # A package of the module's own name is best, unless people clearly mean another.
     if dict(ranked).get(name_of(top), 0) * 10 > (ranked[0][1] if ranked else 0):
         return [name_of(top)]

@@ -21,10 +21,10 @@ HOSTED = "google-colab"  # Colab's and Kaggle's images have it.
 
 def recipe(inputs: Inputs, side: Wanted, like: Recipe | None = None) -> Recipe:
     """On the Python of `like`, where the side allows it."""
-    if side.day and not inputs.requirements:
+    if side.day and not inputs.requirements and inputs.unknown_needs:
         raise BugbookError(
-            f"nothing says what to install as of {side.name}. Give the packages with --with, "
-            "or in the notebook's %pip install lines"
+            f"nothing says what to install as of {side.name}. {inputs.unknown_needs}. "
+            "Give the packages with --with, or in the notebook's %pip install lines"
         )
     minors = inputs.resolver.pythons(side.day, side.python, like.minor if like else "")
     if not minors and not side.interpreter:

@@ -10,6 +10,7 @@ from bugbook.envs.requirements import Project, Wanted, replaced
 from bugbook.system.errors import BugbookError
 from bugbook.trials import projects, reproducers
 from bugbook.trials import sides as old_and_new
+from bugbook.trials.inferred import infer
 from bugbook.trials.recipes import full_version
 from bugbook.trials.reproducers import Reproducer
 from bugbook.trials.resolver import USUAL_PYTHON, Resolver
@@ -56,7 +57,10 @@ class Inputs:
                 self.notes.append(f"--python does not apply to {side.name}, which has its own.")
 
     def prepare(self, workplace: Workplace) -> None:
-        """Sets `requirements`, `local_names` and `resolver`. A project may have to be built."""
+        """Sets `requirements`, `local_names` and `resolver`. A project may have to be built.
+
+        `unknown_needs` says why the test may need more than `requirements`, if it may.
+        """
         wanted = Wanted()
         named: dict[str, Project] = {}
         needs: list[str] = []
@@ -84,3 +88,12 @@ class Inputs:
         self.requirements = self.resolver.available(
             [item for item in every if name_of(item) not in self.local_names]
         )
+        self.unknown_needs = ""
+        if self._test.kind == "command":
+            self.unknown_needs = "The imports of a command cannot be read"
+        elif self._test.kind != "case" and any(side.day for side in self.sides):
+            found = infer(self._test, self.requirements, named, self.sides, self.resolver)
+            self.requirements += sorted({*found.packages.values()})
+            self.notes += found.notes
+            if found.left_out:
+                self.unknown_needs = f"The test imports {found.reasons}"
