@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bugbook.diagnose.grafts.changes import between, grafted
+from bugbook.diagnose.grafts.changes import between, grafted, with_docstrings_of
 
 # The forms that each part of a module may take. Any may be absent.
 PARTS = [
@@ -63,3 +63,32 @@ def test_grafting_every_change_gives_the_donors_code(host, donor):
 )
 def test_names(host, donor, names):
     assert [change.name for change in between("m.py", host, donor)] == names
+
+
+@pytest.mark.parametrize("host", ["'Text.'\n", "'Text.'\nfrom __future__ import annotations\n"])
+@pytest.mark.parametrize("start", ["", "from __future__ import division\n"])
+def test_an_import_goes_below_the_docstring_and_the_future(host, start):
+    found = between("m.py", host + "X = 1\n", start + "import os\nX = 1\n")
+    text = grafted(host + "X = 1\n", [change for change in found if change.new])
+    compile(text, "m.py", "exec")
+    assert text.startswith("'Text.'") and text.endswith("import os\nX = 1\n")
+
+
+@given(st.permutations(["A = 1\n", "B = A\n", "print(A)\n", "A += 1\n", "if B: print(B)\n"]))
+def test_statements_are_grafted_in_the_donors_order(lines):
+    host, donor = "".join(sorted(lines)), "".join(lines)
+    assert grafted(host, between("m.py", host, donor)) == donor
+
+
+@pytest.mark.parametrize(
+    ("host", "graft", "shown"),
+    [
+        ("def f():\n 'a'\n x\n", "def f():\n 'b'\n y\n", "def f():\n 'a'\n y\n"),
+        ("def f():\n 'a'\n x\n", "def f():\n y\n", "def f():\n 'a'\n y\n"),
+        ("", "class C:\n 'a'\n def f():\n  'b'\n  y\n", "class C:\n def f():\n  y\n"),
+        ("", "def f():\n 'b'; y\n", "def f():\n 'b'; y\n"),
+        ("", "def f(\n a): 'b'\n", "def f(\n a): 'b'\n"),
+    ],
+)
+def test_only_docstrings_are_hidden(host, graft, shown):
+    assert with_docstrings_of(host, graft) == shown

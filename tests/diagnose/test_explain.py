@@ -1,5 +1,6 @@
 import asyncio
 import json
+import random
 import subprocess
 from pathlib import Path
 
@@ -84,7 +85,81 @@ def test_a_revert_that_brings_another_failure_proves_nothing(releases):
     releases((code.format("a"), old), (code.format("b"), new))
     found = answer("explain", *PAIR, "--patch", "fix.patch")
     assert (found["status"], names(found)) == ("narrowed", ["half"])
-    assert not Path("fix.patch").exists()
+    assert not Path("fix.patch").exists() and not found["diff"]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_refactoring_is_never_proven(releases, index, seed):
+    """A factor of ten moves between two functions, and the fix is another factor of ten.
+
+    So half of the refactoring either makes up for the bug, or trips the test's assertion.
+    """
+    cause, chance = ("data", "dep", "compiled", "python")[seed % 4], random.Random(seed)
+    move = chance.choice(["* 10", "/ 10"]) if cause != "python" else "* 8"
+    back = move.translate(str.maketrans("*/", "/*"))
+    # A release that needs a file of its own cannot lend all its code to the other.
+    tied = [(False, False), chance.choice([(True, False), (False, True)]), (True, True)][seed // 4]
+    sides = []
+    for n, (there, again) in enumerate([("", ""), (move, back)]):
+        factor = {
+            name: 10**n if name == cause else 1 for name in ("data", "dep", "compiled", "python")
+        }
+        index.add("dep", f"{n + 1}.0", f"N = {factor['dep']}", day=f"2024-0{n + 1}-01")
+        functions = [
+            f"def rate(): return read('n.txt') * read('_n.so') * dep.N {there}\n",
+            f"def tax(): return rate() * fix() {again}\n",
+            f"def fix(): return {factor['python']}\n",
+        ]
+        chance.shuffle(functions)
+        code = "import dep\ndef read(name): return int(open(f'{__path__[0]}/{name}').read())\n"
+        code += f"read('_{n}.so')\n" * tied[n] + "".join(functions)
+        files = {"lib/n.txt": str(factor["data"]), "lib/_n.so": str(factor["compiled"])}
+        files |= {f"lib/_{n}.so": "0"} if tied[n] else {}
+        sides.append((code, {"files": files, "requires": ["dep"]}))
+    releases(*sides, script="import lib\nassert round(lib.tax(), 6) == 10\n")
+    found = api.explain("repro.py", "lib==1.0", "lib==2.0", jobs=1)
+    if cause == "python":
+        assert (found.status, names(found.as_json())) == ("proven", ["fix"])
+    else:
+        is_native = cause == "compiled" and not all(tied)
+        assert (found.status, found.diff) == ("native" if is_native else "narrowed", "")
+        assert found.dependency == ("dep" if cause == "dep" else None)
+
+
+@pytest.mark.parametrize(
+    ("parts", "status"),
+    [
+        (("N.append(1)\n", "N.append(2)\n"), "proven"),
+        (("@N.append\nclass A: n = 1\n", "@N.append\nclass B: n = 2\n"), "narrowed"),
+    ],
+)
+def test_swapped_statements_are_not_blamed_on_compiled_code(releases, parts, status):
+    code = "N = []\n{}{}def half(n): return n / getattr(N[0], 'n', N[0])\n"
+    orders = enumerate([parts, parts[::-1]])
+    releases(*((code.format(*order), {"files": {"lib/_c.so": str(n)}}) for n, order in orders))
+    assert answer("explain", *PAIR)["status"] == status
+
+
+def test_one_function_is_found_among_many_that_cannot_be_grafted_together(releases):
+    code = "".join(f"def a{n}(): return {{0}}\n" for n in range(9))
+    code += "def half(n): return n / cut() + " + " + ".join(f"a{n}()" for n in range(9))
+    code += "\ndef cut(): return two()\ndef two(): return {1}\n"
+    new = code.format("read()", 2) + "def read(): return int(open(__path__[0] + '/_c.so').read())"
+    releases(code.format(0, 1), (new, {"files": {"lib/_c.so": "0"}}))
+    found = answer("explain", *PAIR)
+    assert (found["status"], names(found), found["applies_to"]) == ("proven", ["two"], "1.0")
+
+
+def test_the_code_is_shown_first_and_the_rest_is_folded(releases):
+    code = 'def half(n):\n    """{}"""\n    return {}\n'
+    new = "TWO = 2\n" + code.format("New\n    words", "n / TWO  # <b>")
+    releases(code.format("Old", "n"), new)
+    found = api.explain("repro.py", "lib==1.0", "lib==2.0", jobs=1)
+    text, (shown, *folded) = repr(found), found._repr_html_().split("<details>")
+    assert text.index("+    return n / TWO") < text.index("Changes:") and "words" not in text
+    assert "1 line of supporting code" in text and "3 lines of docstrings" in text
+    assert "# &lt;b&gt;" in shown and "words" not in shown and "words" in folded[1]
+    assert "+    words" in found.diff and "+TWO = 2" in found.diff
 
 
 def test_compiled_code_is_blamed_only_when_the_python_is_cleared(releases):

@@ -9,6 +9,7 @@ from typing import Any
 from bugbook.cases.catalog import Case
 from bugbook.diagnose import causes, timelines, wording
 from bugbook.diagnose.grafts import contents
+from bugbook.diagnose.grafts.controls import Controls, Role
 from bugbook.diagnose.grafts.grafting import Grafting
 from bugbook.diagnose.grafts.suspects import Suspects
 from bugbook.diagnose.releases import Releases
@@ -16,7 +17,7 @@ from bugbook.diagnose.reports import explanation as report
 from bugbook.diagnose.reports.explanation import Explanation
 from bugbook.envs.pins import name_of, version_of
 from bugbook.system.errors import BugbookError
-from bugbook.system.text import one_line
+from bugbook.system.text import listed, one_line
 from bugbook.trials import reproducers
 from bugbook.trials.engine import Engine
 from bugbook.trials.evidence import Evidence
@@ -149,41 +150,67 @@ async def _explained(evidence: Evidence, releases: Releases, other: str) -> Expl
     found = Explanation(package, bad.version, good.version, link=good.link or bad.link)
     if (await evidence.verdict(bad.traced)).outcome != BAD:
         found.notes.append("The failure did not show while it was traced, so the ranking is weak.")
-    evidence.fill(engine.jobs)  # A proof needs these, and they can run while we rank.
-    tried: list[Grafting] = []
-    for host, donor, wanted in ((bad, good, GOOD), (good, bad, BAD)):
-        suspects = await engine.call(
-            Suspects, host, donor, bad, evidence.judge.failure, engine.test.text
-        )
-        if not tried:
-            engine.say(f"Changes in the code that it ran: {len(suspects.ran | suspects.used)}")
-        tried.append(grafting := Grafting(evidence, suspects, wanted))
-        if keys := await grafting.proof():
-            whole = grafting.subsets.closed(keys)
-            found.status, found.applies_to = "proven", host.version
-            found.changes = _named(suspects, keys)
-            found.supporting = _named(suspects, sorted(whole - set(keys)))
-            found.diff = report.unified(host.sources, suspects.files(whole))
-            return found
+    controls = Controls(evidence, package, bad, good)
+    controls.start()
+    suspects = await engine.call(Suspects, bad, good, bad, evidence.judge.failure, engine.test.text)
+    engine.say(f"Changes in the code that it ran: {len(suspects.likely)}")
+    role = await controls.role()
+    if role in (Role.CAUSE, Role.UNKNOWN):
+        await _prove(found, evidence, suspects, controls, role)
+    if found.status == "proven":
+        return found
     found.notes += evidence.doubts[:1]
     cause = await causes.between(evidence, releases, passing, failing)
     is_sure = cause.package == package and not found.notes
     found.notes += [cause.note] if cause.note else []
-    suspects = tried[0].suspects
     if cause.package not in (package, None):
         found.dependency = cause.package
-    elif good.compiled != bad.compiled and is_sure and _python_is_cleared(tried):
+        return found
+    if controls.data:
+        found.notes.append(f"The test reads data files that differ: {listed(controls.data)}.")
+    if role is not Role.NONE:
+        found.changes = _named(suspects, suspects.likely)
+        if role is not Role.CAUSE and good.compiled != bad.compiled:
+            found.notes.append("The compiled files differ too, and may be the cause.")
+    elif good.compiled != bad.compiled and is_sure and not controls.data:
         found.status = "native"
     else:
-        likely = [key for key in suspects.odds if key in suspects.ran | suspects.used]
-        found.changes = _named(suspects, likely)
-        found.diff = report.unified(bad.sources, suspects.files(likely[:1]))
+        found.notes.append("The changes to the Python code do not make the difference.")
     return found
 
 
-def _python_is_cleared(tried: Sequence[Grafting]) -> bool:
-    """Whether all the changed functions that ran were grafted at once, to no effect."""
-    return any(grafting.suspects.ran <= grafting.cleared for grafting in tried)
+async def _prove(
+    found: Explanation, evidence: Evidence, suspects: Suspects, controls: Controls, role: Role
+) -> None:
+    """Look for a graft that cures the bad code, and note it in `found`."""
+    bad, good, engine = suspects.host, suspects.donor, evidence.engine
+    grafting = Grafting(evidence, suspects, bad.recipe)
+    if keys := await grafting.proof():
+        if role is Role.UNKNOWN:
+            if await grafting.is_undone(keys):  # It is half of a refactoring.
+                return
+            found.notes.append(
+                "Neither release runs with all of the other's Python code, so a second cause "
+                "outside that code is not ruled out."
+            )
+        _note_proof(found, grafting, keys)
+    elif await controls.needs_the_good_release():
+        engine.say(f"From here on, the code of {bad.version} runs in {good.version}")
+        keys = await Grafting(evidence, suspects, controls.bad_code).proof()
+        # A patch must apply to a real release, so this one takes the cure out of the good one.
+        back = await engine.call(Suspects, good, bad, bad, evidence.judge.failure, engine.test.text)
+        reverting = Grafting(evidence, back, good.recipe)
+        keys = [key for key in keys if key in back.changes]
+        if keys and await reverting.outcome(keys) == BAD:
+            _note_proof(found, reverting, keys)
+
+
+def _note_proof(found: Explanation, grafting: Grafting, keys: list[str]) -> None:
+    suspects, whole = grafting.suspects, grafting.subsets.closed(keys)
+    found.status, found.applies_to = "proven", suspects.host.version
+    found.changes = _named(suspects, keys)
+    found.supporting = _named(suspects, sorted(whole - set(keys)))
+    found.set_code(suspects.host.sources, suspects.files(keys), suspects.files(whole))
 
 
 def _named(suspects: Suspects, keys: Iterable[str]) -> list[dict[str, str]]:

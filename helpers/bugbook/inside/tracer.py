@@ -1,4 +1,4 @@
-"""Note which of a package's files are loaded, and which lines of their functions run.
+"""Note which of a package's files are loaded or opened, and which lines of their functions run.
 
 `bugbook explain` puts a copy of this file in site-packages for one trial, and a .pth file starts
 it in every process. Each note is written at once, since the process may crash or be killed.
@@ -21,7 +21,7 @@ MOST_STEPS = 5000  # A function is watched for so many lines, and then runs at f
 
 
 def start(tops: tuple[str, ...]) -> None:
-    """`tops` are the package's folders and modules. A note is `file, line, during an import`."""
+    """`tops` are the package's folders and modules. A note is `file, line, depth`."""
     watched = tuple(PACKAGES + top for top in tops)
     path = os.path.join(os.environ.get("BUGBOOK_NOTES", ""), "trace")
     if not os.path.isabs(path):  # A child process that was given no variables.
@@ -30,18 +30,24 @@ def start(tops: tuple[str, ...]) -> None:
     steps: dict[tuple[str, int], int] = {}
     notes, write = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND), os.write
 
-    def note(frame: FrameType, line: int) -> None:
-        file = frame.f_code.co_filename
+    def note(file: str, line: int, frame: FrameType | None = None) -> None:
         if (file, line) not in seen:
             seen.add((file, line))
-            write(notes, f"{file[len(PACKAGES) :]}\t{line}\t{importing(frame):d}\n".encode())
+            text = f"{file[len(PACKAGES) :]}\t{line}\t{depth(frame, watched)}\n"
+            write(notes, text.encode(errors="replace"))
+
+    def on_event(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and isinstance(arguments[0], (str, bytes, os.PathLike)):
+            file = os.path.normpath(os.fsdecode(arguments[0]))
+            if file.startswith(PACKAGES) and not file.endswith((".py", ".pyc")):
+                note(file, 0)
 
     def on_call(frame: FrameType, event: str, argument: object) -> Any:
         code = frame.f_code
         if not code.co_filename.startswith(watched):
             return None
         if not code.co_flags & IS_A_FUNCTION:
-            note(frame, 0)
+            note(code.co_filename, 0)
             return None
         return (
             on_line if steps.get((code.co_filename, code.co_firstlineno), 0) < MOST_STEPS else None
@@ -51,14 +57,21 @@ def start(tops: tuple[str, ...]) -> None:
         function = frame.f_code.co_filename, frame.f_code.co_firstlineno
         steps[function] = steps.get(function, 0) + 1
         frame.f_trace_lines = steps[function] < MOST_STEPS
-        note(frame, frame.f_lineno or 0)
+        note(function[0], frame.f_lineno or 0, frame)
         return on_line
 
+    if hasattr(sys, "addaudithook"):  # Since Python 3.8.
+        sys.addaudithook(on_event)
     threading.settrace(on_call)
     sys.settrace(on_call)
 
 
-def importing(frame: FrameType | None) -> bool:
-    while frame and not frame.f_code.co_filename.startswith("<frozen importlib"):
+def depth(frame: FrameType | None, watched: tuple[str, ...]) -> int:
+    """How many of the package's functions are under way. It is 0 during an import."""
+    count = 0
+    while frame:
+        if frame.f_code.co_filename.startswith("<frozen importlib"):
+            return 0
+        count += frame.f_code.co_filename.startswith(watched)
         frame = frame.f_back
-    return bool(frame)
+    return count

@@ -6,6 +6,7 @@ no change. A change is named as its code would be reached: `f`, `Class.method` o
 
 import ast
 import copy
+import difflib
 import re
 import warnings
 from collections import Counter
@@ -20,6 +21,7 @@ FUNCTION = ast.FunctionDef | ast.AsyncFunctionDef
 DEFINITION = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 IMPORT = ast.Import | ast.ImportFrom
 BLOCKS = ("body", "orelse", "finalbody", "handlers")
+Key = tuple[str, int]
 
 
 class Edit(NamedTuple):
@@ -73,6 +75,36 @@ def grafted(host: str, changes: Iterable[Change]) -> str:
     return "".join(lines)
 
 
+def with_docstrings_of(host: str, graft: str) -> str:
+    """The graft with the docstrings that the host has, and no others."""
+    old, new = _parsed(host), _parsed(graft)
+    if not old or not new:
+        return graft
+    host_lines, lines = lines_of(host), lines_of(graft)
+    kept = {key: _text(host_lines, node) for key, node in _first_statements(old) if _is_text(node)}
+    for key, node in reversed(list(_first_statements(new))):
+        start = span(node).start - 1
+        lines[start : node.end_lineno if _is_text(node) else start] = [kept.get(key, "")]
+    return "".join(lines)
+
+
+def _first_statements(node: Any, scope: str = "") -> Iterator[tuple[str, Any]]:
+    """That of each definition, where it has its lines to itself and so may be exchanged."""
+    seen = Counter[str]()
+    for child in ast.iter_child_nodes(node):
+        within = scope
+        if isinstance(child, DEFINITION):
+            seen[child.name] += 1  # A property and its setter have the same name.
+            within, body = f"{scope}.{child.name}{seen[child.name]}", child.body
+            inner = (
+                each for each in ast.walk(header(child)) if isinstance(each, ast.expr | ast.arg)
+            )
+            signature = max([child.lineno, *(each.end_lineno or 0 for each in inner)])
+            if body[0].lineno > signature and _separable(body, body):
+                yield within, body[0]
+        yield from _first_statements(child, within)
+
+
 def lines_of(text: str) -> list[str]:
     """As Python and `patch` count them. `str.splitlines` would also split at a form feed."""
     return re.findall(r".*\n|.+", text)
@@ -114,15 +146,20 @@ class _Comparison:
         self._host, self._donor = lines_of(host + "\n"), lines_of(donor + "\n")
 
     def blocks(self, olds: list[Any], news: list[Any], scope: str) -> Iterator[tuple[str, Edit]]:
-        unmatched = _keyed(olds)
+        unmatched, wanted = _keyed(olds), _keyed(news)
+        moved = _moved(unmatched, wanted)
         indent = self._host[olds[0].lineno - 1][: olds[0].col_offset]
-        at = span(olds[0]).start - 1  # Where a new statement goes: after the last one in common.
-        for key, new in _keyed(news).items():
-            if old := unmatched.pop(key, None):
-                at = old.end_lineno
+        # Nothing may come before the docstring, and nothing else before a `__future__` import.
+        top = olds[0].end_lineno if _is_text(olds[0]) else span(olds[0]).start - 1
+        first = max([top, *(node.end_lineno for node in olds if _is_future(node))])
+        at = first  # Where a new statement goes: after the last one in common.
+        for key, new in wanted.items():
+            if key not in moved and (old := unmatched.pop(key, None)):
+                at = max(first, old.end_lineno)
                 yield from self._pair(old, new, scope)
             elif isinstance(new, IMPORT):
-                yield _name(new, scope), Edit(at, at, f"{indent}{ast.unparse(new)}\n", None, new)
+                line, text = top if _is_future(new) else at, f"{indent}{ast.unparse(new)}\n"
+                yield _name(new, scope), Edit(line, line, text, None, new)
             elif not _is_text(new):
                 text = "\n" * isinstance(new, DEFINITION) + _text(self._donor, new)
                 yield _name(new, scope), Edit(at, at, text, None, new)
@@ -156,7 +193,7 @@ def _parsed(source: str) -> ast.Module | None:
     return None
 
 
-def _keyed(block: list[Any]) -> dict[tuple[str, int], Any]:
+def _keyed(block: list[Any]) -> dict[Key, Any]:
     """Statements by what identifies them in any version. Each imported name stands alone."""
     found, seen = {}, Counter[str]()
     for statement in block:
@@ -172,6 +209,19 @@ def _keyed(block: list[Any]) -> dict[tuple[str, int], Any]:
             seen[key] += 1
             found[key, seen[key]] = node
     return found
+
+
+def _moved(olds: dict[Key, Any], news: dict[Key, Any]) -> set[Key]:
+    """The statements that have changed places. Those that hold a definition or import stay put."""
+    common = {
+        key
+        for key in olds.keys() & news.keys()
+        if not any(isinstance(n, DEFINITION | IMPORT) for n in ast.walk(olds[key]))
+        and not _is_text(olds[key])
+    }
+    before, after = ([key for key in side if key in common] for side in (olds, news))
+    runs = difflib.SequenceMatcher(None, before, after, autojunk=False).get_matching_blocks()
+    return common - {key for start, _, size in runs for key in before[start : start + size]}
 
 
 def _inner_blocks(old: Any, new: Any) -> list[tuple[list[Any], list[Any]]]:
@@ -206,6 +256,10 @@ def _text(lines: list[str], node: Any) -> str:
 
 def _is_text(node: Any) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def _is_future(node: Any) -> bool:
+    return isinstance(node, ast.ImportFrom) and node.module == "__future__"
 
 
 def _meaning(node: Any) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import PathDistribution
@@ -14,31 +15,40 @@ from bugbook.trials.engine import Engine
 from bugbook.trials.recipes import Recipe
 
 COMPILED = re.compile(r"\.(so|dylib|pyd)(\.|$)")
+ABSENT = "raise ModuleNotFoundError(f'No module named {__name__!r}', name=__name__)\n"
 LINKS = ("change|release|histor|news|what", "source|repos|code|github")  # The better kind first.
 
 
 class Contents:
     def __init__(self, recipe: Recipe, package: str, folder: Path) -> None:
         self.recipe, self.version = recipe, recipe.versions[package]
-        self.sources: dict[str, str] = {}  # By path from site-packages, which is `folder`.
         infos = folder.glob("*.dist-info")
         info = next(path for path in infos if name_of(path.name.partition("-")[0]) == package)
-        files = {row[0]: row[1] or self.version for row in sharing.recorded_files(info)}
-        for file in files:
-            if file.endswith(".py") and not file.startswith("../"):
-                with suppress(UnicodeDecodeError):  # A graft is written as UTF-8.
-                    self.sources[file] = (folder / file).read_bytes().decode()
+        files = {
+            file: digest or cache.digest((folder / file).read_bytes())
+            for file, digest, *_ in sharing.recorded_files(info)
+            if not file.startswith(("../", f"{info.name}/")) and not file.endswith(".pyc")
+        }
+        # By path from site-packages, which is `folder`. Of the other files, only a hash is kept.
+        self.sources = texts(folder, (file for file in files if file.endswith(".py")))
+        self.compiled = {file: files[file] for file in files if COMPILED.search(file)}
+        self.data = {f: files[f] for f in files.keys() - self.sources.keys() - self.compiled.keys()}
         self._urls = PathDistribution(info).metadata.get_all("Project-URL") or []
-        # With their hashes. One that the wheel gives no hash for counts as changed.
-        self.compiled = {file: digest for file, digest in files.items() if COMPILED.search(file)}
         tops = tuple(sorted({"".join(file.partition("/")[:2]) for file in self.sources}))
         tracer = {
             "_bugbook_tracer.py": (cache.PACKAGE / "inside/tracer.py").read_text("utf-8"),
             "_bugbook_tracer.pth": f"import _bugbook_tracer; _bugbook_tracer.start({tops!a})\n",
         }
         self.traced = replace(recipe, edits=tuple(tracer.items()))
-        # For each file that was loaded: the lines that ran, and whether during an import.
-        self.ran: dict[str, dict[int, bool]] = defaultdict(dict)
+        # For each file that was loaded or opened: the lines that ran, and how many calls deep in
+        # the package. That is 0 during an import.
+        self.ran: dict[str, dict[int, int]] = defaultdict(dict)
+
+    def with_code_of(self, other: "Contents") -> Recipe:
+        """This release with the other's Python files, and its own data and dependencies."""
+        absent = dict.fromkeys(sorted(self.sources.keys() - other.sources.keys()), ABSENT)
+        differing = {f: text for f, text in other.sources.items() if self.sources.get(f) != text}
+        return replace(self.recipe, edits=tuple((absent | differing).items()))
 
     @property
     def link(self) -> str | None:
@@ -50,9 +60,18 @@ class Contents:
         return next(map(str.strip, found), None)
 
 
+def texts(folder: Path, files: Iterable[str]) -> dict[str, str]:
+    """Those that exist and are in UTF-8, which is how a graft is written."""
+    found = {}
+    for file in files:
+        with suppress(UnicodeDecodeError, FileNotFoundError):
+            found[file] = (folder / file).read_bytes().decode()
+    return found
+
+
 async def traced(engine: Engine, recipe: Recipe, package: str) -> Contents:
     found = await engine.read_installed(recipe, lambda folder: Contents(recipe, package, folder))
     notes = (await engine.run(found.traced)).traced
-    for file, line, importing in re.findall(r"(?m)^(.+)\t(\d+)\t([01])$", notes):
-        found.ran[file][int(line)] = importing == "1"
+    for file, line, depth in re.findall(r"(?m)^(.+)\t(\d+)\t(\d+)$", notes):
+        found.ran[file][int(line)] = int(depth)
     return found

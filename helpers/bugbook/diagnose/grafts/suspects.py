@@ -1,6 +1,7 @@
 """Rank the changes between two releases, and work out which of them need which others."""
 
 import ast
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
@@ -32,12 +33,13 @@ class Suspects:
             if host.sources.get(file) != donor.sources[file]
             for change in changes.between(file, host.sources.get(file), donor.sources[file])
         }
-        self.ran = {key for key, change in self.changes.items() if self._is_involved(change)}
+        self.ran = set(filter(self._is_involved, self.changes))
         self.used = {key for key, change in self.changes.items() if self._is_used(change)}
         self._words = {key: self._differences(self.changes[key]) for key in self.ran | self.used}
         self._commonness = Counter(word for words in self._words.values() for word in words)
-        odds = {key: self._odds(key) for key in self.changes}
-        self.odds = dict(sorted(odds.items(), key=lambda item: -item[1]))
+        self.likely = sorted(sorted(self._words), key=self._rank, reverse=True)
+        self.ranked = [*self.likely, *(key for key in self.changes if key not in self._words)]
+        self.in_traceback = [key for key in self.likely if self._traceback_place(key)]
 
     @cached_property
     def forces(self) -> dict[str, set[str]]:
@@ -91,34 +93,32 @@ class Suspects:
                 key in self.ran and bool(named & self._words[key]),
             )
 
-        best = max((key for key in self.odds if key not in grafted), key=signs, default=None)
+        best = max((key for key in self.ranked if key not in grafted), key=signs, default=None)
         return best if best and any(signs(best)) else None
 
-    def _odds(self, key: str) -> float:
+    def _rank(self, key: str) -> tuple[float, ...]:
+        """Higher is likelier. Each rule only decides where those before it are tied."""
         change = self.changes[key]
-        if key not in self._words:
-            return 1e-4 if change.new else 1e-6  # To take something away mostly breaks its users.
-        odds = 1 + 5 * sum(1 / self._commonness[word] for word in self._words[key] & self._clues)
-        odds *= 4 if self._in_traceback(change) else 1
-        if key not in self.ran:
-            odds *= 0.1 if "version" in change.name.lower() else 1  # It changes in every release.
-            return odds * (0.3 if change.old and change.new else 0.02)
-        if self._in_traceback(change, MODULE):
-            return odds * 100
-        lines = {side: self._lines(change, side) for side in (self.host, self.donor)}
-        if not (change.old and change.new):
-            # A helper, unless it overrides a method. All its words differ, so they say little.
-            odds = 0.3 * min(odds, 4)
-        elif not lines[self._bad]:
-            odds *= 0.05  # The failure comes before it.
-        if all(importing for ran in lines.values() for importing in ran.values()):
-            odds *= 0.05
-        differing = [(side, node) for side in lines for node in self._differing(change, side)]
-        reached = (
-            isinstance(node, FUNCTION) or lines[side].keys() & span(node)
-            for side, node in differing
+        depths = [depth for depth in self._lines(change, self._bad).values() if depth]
+        return (
+            # Code that both releases have comes before what was only added or removed.
+            bool(change.old and change.new) or bool(self._traceback_place(key)),
+            # The traceback's code comes first, from the error outwards.
+            self._traceback_place(key),
+            # Then the functions that the failing test called, unless no changed line was reached.
+            bool(depths) and self._is_reached(change),
+            # Then those that share words with the test or its error. A word in n changes is 1/n.
+            sum(1 / self._commonness[word] for word in sorted(self._words[key] & self._clues)),
+            # Then those that are the fewest calls away from the test.
+            -min(depths, default=math.inf),
         )
-        return odds * (10 if any(reached) else 0.5)
+
+    def _is_reached(self, change: Change) -> bool:
+        return any(
+            isinstance(node, FUNCTION) or self._lines(change, side).keys() & span(node)
+            for side in (self.host, self.donor)
+            for node in self._differing(change, side)
+        )
 
     def _lines_taken_out(self, change: Change) -> set[str]:
         """By their text, since a graft moves the lines of its file."""
@@ -130,21 +130,25 @@ class Suspects:
     def _nodes(self, change: Change, side: Contents) -> list[Any]:
         return change.old if side is self.host else change.new
 
-    def _lines(self, change: Change, side: Contents) -> dict[int, bool]:
+    def _lines(self, change: Change, side: Contents) -> dict[int, int]:
         ran = side.ran.get(change.file, {})
         return {n: ran[n] for node in self._nodes(change, side) for n in span(node) if n in ran}
 
-    def _in_traceback(self, change: Change, function: str = "") -> bool:
-        return any(
-            frame.number in span(node)
-            for frame in (self._failure.frames if self._failure else ())
-            if frame.path == change.file and function in ("", frame.function)
-            for node in self._nodes(change, self._bad)
+    def _traceback_place(self, key: str) -> int:
+        """The number of its last frame in the traceback, from 1. It is 0 if there is none."""
+        change = self.changes[key]
+        places = (
+            place
+            for place, frame in enumerate(self._failure.frames if self._failure else (), 1)
+            if frame.path == change.file
+            and any(frame.number in span(node) for node in self._nodes(change, self._bad))
         )
+        return max(places, default=0)
 
-    def _is_involved(self, change: Change) -> bool:
+    def _is_involved(self, key: str) -> bool:
+        change = self.changes[key]
         ran = self._lines(change, self.host) or self._lines(change, self.donor)
-        return bool(ran) or self._in_traceback(change)
+        return bool(ran or self._traceback_place(key))
 
     def _is_used(self, change: Change) -> bool:
         """Whether it is outside any function, and code that ran mentions it."""

@@ -1,6 +1,7 @@
 """What `explain` found, as data, as text and as a patch."""
 
 import difflib
+import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -8,10 +9,11 @@ from typing import Any
 
 from packaging.version import Version
 
-from bugbook.diagnose.grafts.changes import lines_of
-from bugbook.diagnose.reports.render import Block, Code, Report, Table
+from bugbook.diagnose.grafts.changes import lines_of, with_docstrings_of
+from bugbook.diagnose.reports.render import Block, Code, Report, Table, as_html
 from bugbook.system import cache
 from bugbook.system.errors import BugbookError
+from bugbook.system.text import counted
 
 MOST_SHOWN = 10
 
@@ -28,10 +30,32 @@ class Explanation(Report):
     dependency: str | None = None  # What makes the difference, if the package does not.
     notes: list[str] = field(default_factory=list)
     link: str | None = None
-    diff: str = ""
+    diff: str = ""  # The whole patch, if it is proven.
+
+    def __post_init__(self) -> None:
+        self._code: list[Code] = []  # The diff as it is shown.
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self)
+
+    def set_code(
+        self, before: Mapping[str, str], changed: Mapping[str, str], whole: Mapping[str, str]
+    ) -> None:
+        """The files as they were, with `changes` alone, and with `supporting` too."""
+        self.diff = unified(before, whole)
+        main, code = (
+            {file: with_docstrings_of(before.get(file, ""), text) for file, text in files.items()}
+            for files in (changed, whole)
+        )
+        self._code = [Code("", unified(before, main), "diff")]
+        folds = {
+            "supporting code": unified({**before, **main}, code),
+            "docstrings": unified(code, whole),
+        }
+        for what, diff in folds.items():
+            if count := len(re.findall(r"(?m)^(?!\+\+\+ b/|--- (?:a/|/dev/null))[+-]", diff)):
+                said = f"The patch also changes {counted(count, 'line')} of {what}."
+                self._code.append(Code("", said, folded=diff))
 
     def summary(self) -> str:
         """The finding in a sentence or two, with no code."""
@@ -57,12 +81,16 @@ class Explanation(Report):
     def parts(self) -> list[Block]:
         title = "Changes:" if self.status == "proven" else "Candidates, the likeliest first:"
         return [
-            [self.summary(), *self.notes],
+            [self.summary()],
+            *self._code,
+            self.notes,
             Table(title, _rows(self.changes)),
             Table("Grafted with them:", _rows(self.supporting)),
             [f"The project's own account: {self.link}"] if self.link else [],
-            Code("", self.diff, "diff"),
         ]
+
+    def _repr_html_(self) -> str:
+        return as_html(self.parts())
 
     def write_patch(self, path: Path) -> None:
         check_patch(path)

@@ -1,5 +1,6 @@
 """Show the report of any search: in a terminal, as a value in Python, and in a notebook."""
 
+import html
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -7,11 +8,21 @@ from bugbook.diagnose import wording
 from bugbook.system.secrets import redact
 from bugbook.system.text import code_span, escaped, fenced, one_line, printable, table
 
+# Translucent, behind the theme's own colour of text, so that they suit light and dark themes.
+DIFF_STYLES = {
+    "+++ ": "font-weight:bold",
+    "--- ": "font-weight:bold",
+    "+": "background:rgba(46,160,67,.25)",
+    "-": "background:rgba(248,81,73,.25)",
+    "@@": "background:rgba(56,139,253,.15)",
+}
+
 
 class Code(NamedTuple):
     title: str
     text: str
     language: str = "text"
+    folded: str = ""  # If given, `text` only describes this, which a notebook can unfold.
 
 
 class Table(NamedTuple):
@@ -64,3 +75,36 @@ class Report:
                 rows[:0] = [list(part.headings or [""] * width), ["---"] * width]
                 blocks += [escaped(part.title), "\n".join(f"|{'|'.join(row)}|" for row in rows)]
         return "\n\n".join(filter(None, blocks))
+
+
+def as_html(parts: Sequence[Block]) -> str:
+    """For a report with a diff, which Markdown does not colour in every kind of notebook."""
+    blocks = []
+    for part in parts:
+        if isinstance(part, list):
+            blocks += [_tag("p", wording.for_python(redact(sentence))) for sentence in part]
+        elif isinstance(part, Code) and part.folded:
+            blocks.append(f"<details>{_tag('summary', part.text)}{_diff(part.folded)}</details>")
+        elif isinstance(part, Code):
+            blocks += [_tag("p", part.title), _diff(part.text)] if part.text else []
+        elif part.rows:
+            rows = (
+                "".join(_tag("td", redact(cell), "text-align:left") for cell in row)
+                for row in filter(None, [part.headings, *part.rows])
+            )
+            blocks += [_tag("p", part.title), f"<table><tr>{'</tr><tr>'.join(rows)}</tr></table>"]
+    # These classes keep MathJax from taking the text between two dollar signs for a formula.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(blocks)}</div>'
+
+
+def _diff(text: str) -> str:
+    lines = []
+    for line in printable(text).rstrip("\n").split("\n"):
+        style = next((style for start, style in DIFF_STYLES.items() if line.startswith(start)), "")
+        lines.append(_tag("span", line or " ", f"display:block;{style}"))
+    return f'<pre style="white-space:pre-wrap;line-height:1.35">{"".join(lines)}</pre>'
+
+
+def _tag(name: str, text: str, style: str = "") -> str:
+    opening = f'{name} style="{style}"' if style else name
+    return f"<{opening}>{html.escape(printable(text))}</{name}>"
