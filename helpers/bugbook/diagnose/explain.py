@@ -152,9 +152,9 @@ async def _explained(evidence: Evidence, releases: Releases, other: str) -> Expl
         found.notes.append("The failure did not show while it was traced, so the ranking is weak.")
     controls = Controls(evidence, package, bad, good)
     controls.start()
-    suspects = await engine.call(Suspects, bad, good, bad, evidence.judge.failure, engine.test.text)
+    ranking = engine.call(Suspects, bad, good, bad, evidence.judge.failure, engine.test.text)
+    role, suspects = await asyncio.gather(controls.role(), ranking)
     engine.say(f"Changes in the code that it ran: {len(suspects.likely)}")
-    role = await controls.role()
     if role in (Role.CAUSE, Role.UNKNOWN):
         await _prove(found, evidence, suspects, controls, role)
     if found.status == "proven":
