@@ -24,6 +24,7 @@ def main(args: Namespace) -> int:
     target, pin = (None, args.target) if args.run and not args.pin else (args.target, args.pin)
     test = reproducers.read(target, args.run, args.arguments)
     span = Span(args.since, args.until, (), args.all, args.good)
-    report = search(test, pin, span, trials.options(args), shared.progress)
+    with trials.showing_an_interrupted_report(args):
+        report = search(test, pin, span, trials.options(args), shared.progress)
     shared.show(args, report.as_json(), report.markdown() if args.markdown else report.text())
     return int(report.status != "found")

@@ -1,6 +1,7 @@
-"""Find the upgrade that broke a test, and a constraint that avoids it."""
+"""Find the upgrades that broke a test, and constraints that avoid them."""
 
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
 from bugbook.cli import shared, trials
 
@@ -11,6 +12,8 @@ def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("old", metavar="OLD", help=f"what worked: {STACK}")
     parser.add_argument("new", metavar="NEW", help="what fails: the same kinds, or `today`")
     parser.add_argument("target", nargs="?", metavar="REPRO", help=trials.REPRO)
+    written = "write the proven requirements here, and the notebook as it ran with them"
+    parser.add_argument("--out", type=Path, metavar="DIR", help=written)
     trials.arguments(parser)
 
 
@@ -19,6 +22,7 @@ def main(args: Namespace) -> int:
     from bugbook.trials import reproducers
 
     test = reproducers.read(args.target, args.run, args.arguments)
-    report = search(args.old, args.new, test, trials.options(args), shared.progress)
+    with trials.showing_an_interrupted_report(args):
+        report = search(args.old, args.new, test, trials.options(args), shared.progress, args.out)
     shared.show(args, report.as_json(), report.text())
     return int(report.status != "found")

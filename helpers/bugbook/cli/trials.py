@@ -1,9 +1,12 @@
 """The arguments of the commands that run a test many times."""
 
 from argparse import SUPPRESS, ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 
 from bugbook.cli import shared
+from bugbook.system.errors import SearchInterrupted
 from bugbook.trials.options import Options
 
 REPRO = "a script, a notebook, a pytest file or id, or a case; its own arguments go last, after --"
@@ -39,6 +42,15 @@ def arguments(parser: ArgumentParser, portable: bool = False) -> None:
     parser.add_argument("--device", default="auto", metavar="D", help="auto, cpu, cuda or tpu")
     shared.jobs(parser)
     shared.json(parser)
+
+
+@contextmanager
+def showing_an_interrupted_report(args: Namespace) -> Iterator[None]:
+    try:
+        yield
+    except SearchInterrupted as stop:
+        shared.show(args, stop.report.as_json(), stop.report.text())
+        raise
 
 
 def options(args: Namespace) -> Options:

@@ -9,8 +9,8 @@ from bugbook.diagnose import wording
 from bugbook.diagnose.bisector import Bisector
 from bugbook.diagnose.releases import Releases, Span
 from bugbook.diagnose.reports.timeline import Timeline
-from bugbook.envs.settings import Indexes
-from bugbook.trials import reproducers
+from bugbook.envs.pins import name_of
+from bugbook.trials import by_hand, reproducers
 from bugbook.trials.engine import Engine
 from bugbook.trials.judge import shown_text
 from bugbook.trials.options import Options
@@ -53,7 +53,7 @@ def search(
     with Engine(test, options, say) as engine:
         releases = Releases(engine, pin)
         bisector = Bisector(engine, releases, span)
-        report = engine.conduct(bisector.run())
+        report = engine.conduct(bisector.run(), lambda: bisector.report("interrupted"))
     recipe = bisector.recipes[releases.named]
     report.python, report.resolved = recipe.python, list(map(shown_text, recipe.pins))
     report.reproduce = shown_text(_with_uv(engine, releases, recipe))
@@ -66,22 +66,14 @@ def _with_uv(engine: Engine, releases: Releases, recipe: Recipe) -> str:
     test, wanted = engine.test, releases.in_step(releases.named)
     if test.case:
         return shlex.join(["bugbook", "check", test.case.id, "--with", wanted[0]])
-    wanted += ["setuptools"] * ("setuptools" in recipe.lines)
-    wanted = [
-        *(wanted if recipe.as_of else recipe.pins),
-        *["papermill", "ipykernel"] * (test.kind == "notebook"),
+    declared = set(map(name_of, wanted))
+    wanted += sorted(releases.supplied & recipe.lines.keys() - declared)
+    packages = [
+        word for item in (wanted if recipe.as_of else recipe.pins) for word in ("--with", item)
     ]
-    words = ["uv", "run", "--isolated", "--no-project", "--python", recipe.minor]
-    tied = [
-        f"--index={origin.url}"
-        for origin in recipe.origins
-        if origin.url and recipe.indexes == Indexes()
-    ]
-    words += dict.fromkeys([*tied, *recipe.indexes.options])
-    words += ["--exclude-newer", recipe.as_of] if recipe.as_of else []
-    words += [word for item in wanted for word in ("--with", item)]
-    words += [word for p in engine.inputs.projects for word in ("--with-editable", f"{p.folder}/.")]
-    return shlex.join([*words, *test.command])
+    return by_hand.with_uv(
+        engine, recipe, ["--exclude-newer", recipe.as_of] * bool(recipe.as_of) + packages
+    )
 
 
 def _command(test: Reproducer, pin: str | None, span: Span, options: Options) -> str:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from bugbook.diagnose import causes, walk
+from bugbook.diagnose import causes, undeclared, walk
 from bugbook.diagnose.releases import Releases, Span
 from bugbook.diagnose.reports.timeline import Timeline
 from bugbook.kernel.sameness import Likeness
@@ -44,7 +44,7 @@ class Bisector:
             first[step] = self._first_round(side, share)
             places -= len(first[step]) - 1
         if not await self._see_the_bug():
-            return self._report("passes")
+            return self.report("passes")
         if self._good and (verdict := await self._probe(self._good)) != GOOD:
             detail = self._verdicts[self._good].detail
             raise BugbookError(f"--good {self._good} is {verdict}, not good: {detail}")
@@ -54,7 +54,7 @@ class Bisector:
             await asyncio.gather(*(self._search(step, first[step]) for step in self._sides))
             if self._causes:
                 await self.evidence.repeat_failures()
-        return self._report(self._status())
+        return self.report(self._status())
 
     def _first_round(self, side: Sequence[str], places: int) -> list[int]:
         points = [
@@ -71,6 +71,7 @@ class Bisector:
         """On the named release: as it was in its day, again and again, or as it is today."""
         releases, engine = self._releases, self._engine
         label = f"{releases.package} {self._named}"
+        await releases.find_what_to_supply([self._named])
         then = self.recipes[self._named] = await releases.required(self._named)
         good = await releases.required(self._good) if self._good else None
         if await self.evidence.learn(then, label, good, patient=not engine.test.case):
@@ -209,7 +210,7 @@ class Bisector:
         )
         return "unsure" if suspect and not passed and self._releases.dated else "found"
 
-    def _report(self, status: str) -> Timeline:
+    def report(self, status: str) -> Timeline:
         probes = []
         for version in filter(self._verdicts.__contains__, self._versions):
             recipe, (outcome, detail, _) = self.recipes.get(version), self._verdicts[version]
@@ -230,6 +231,7 @@ class Bisector:
             ended.note,
             *self._notes,
             *self._caveats(status),
+            *undeclared.note(self._releases.supplied),
             *self._engine.notes,
         ]
         return Timeline(
@@ -247,7 +249,7 @@ class Bisector:
         )
 
     def _caveats(self, status: str) -> list[str]:
-        if status == "passes":
+        if status in ("passes", "interrupted"):
             return []
         notes = []
         failures, misses = self.evidence.counts

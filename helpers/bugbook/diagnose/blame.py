@@ -7,8 +7,9 @@ from typing import Any
 from bugbook.diagnose import wording
 from bugbook.diagnose.blamer import Blamer
 from bugbook.diagnose.reports.culprits import Blame
+from bugbook.diagnose.revived import Revived
 from bugbook.system.secrets import redact
-from bugbook.trials import reproducers
+from bugbook.trials import by_hand, reproducers
 from bugbook.trials.engine import Engine
 from bugbook.trials.options import Options
 from bugbook.trials.reproducers import Reproducer
@@ -21,27 +22,47 @@ def blame(
     *,
     run: str | None = None,
     arguments: Sequence[str] = (),
+    out: str | Path | None = None,
     say: Callable[[str], object] = print,
     **options: Any,
 ) -> Blame:
-    """Find the upgrade that broke a test, its exact release, and a constraint that avoids it.
+    """Find each upgrade that broke a test, its exact release, and constraints that avoid them.
 
         bugbook.blame("old.txt", "new.txt", "tests/test_load.py")
-        bugbook.blame("2024-06-01", "today", "analysis.ipynb")
+        bugbook.blame("2024-06-01", "today", "analysis.ipynb", out="revived")
 
-    `old` and `new` are each a requirements file, a lock, an interpreter or a date. The options are
-    those of `bugbook.bisect`.
+    `old` and `new` are each a requirements file, a lock, an interpreter or a date. `out` is a
+    folder for the proven requirements and the executed notebook. The other options are those of
+    `bugbook.bisect`.
     """
     with wording.errors_for_python():
         test = reproducers.read(str(target) if target else None, run, arguments)
-        return search(str(old), str(new), test, Options(**options), say)
+        return search(str(old), str(new), test, Options(**options), say, Path(out) if out else None)
 
 
 def search(
-    old: str, new: str, test: Reproducer, options: Options, say: Callable[[str], object]
+    old: str,
+    new: str,
+    test: Reproducer,
+    options: Options,
+    say: Callable[[str], object],
+    out: Path | None = None,
 ) -> Blame:
+    revived = Revived(out, test) if out else None
     with Engine(test, options, say, (old, new)) as engine:
-        report = engine.conduct(Blamer(engine, old, new).run())
+        blamer = Blamer(engine, old, new, outputs=bool(out))
+        ran = engine.conduct(blamer.run(), blamer.report)
+    report, held = blamer.report(), blamer.held
     report.notes += engine.notes
     report.pins = list(map(redact, report.pins))
+    if revived and held and ran:
+        revived.write(held, ran.parts)
+        say(f"Wrote {out}")
+        report.command = by_hand.with_uv(
+            engine, held, ["--with-requirements", str(revived.requirements)]
+        )
+    elif revived:
+        say(f"No constraints were proven, so nothing was written to {out}")
+    elif held and held.python != report.pythons[1]:
+        report.command = by_hand.with_uv(engine, held, [f"--with={pin}" for pin in held.pins])
     return report

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from bugbook.diagnose.mixtures import mixtures_of, on_one_python
+from bugbook.diagnose.mixtures import mixtures_of, on_one_python, raised
 from bugbook.diagnose.releases import Releases
 from bugbook.envs.pins import name_of, version_of
 from bugbook.trials.evidence import Evidence
@@ -74,6 +74,8 @@ async def _culprits(
 ) -> tuple[list[str], str]:
     """Their names, and words for how they changed. `likeliest` count as one, the first."""
     pair = await on_one_python(evidence, good, bad)
+    if not any(pair):
+        pair = await raised(evidence, good, bad)
     names = []
     if pair.good and pair.bad:
         mixtures = await mixtures_of(evidence, pair.good, pair.bad, 1, likeliest)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bugbook.cases.catalog import Case
-from bugbook.diagnose import causes, timelines, wording
+from bugbook.diagnose import causes, timelines, undeclared, wording
 from bugbook.diagnose.grafts import contents
 from bugbook.diagnose.grafts.controls import Controls, Role
 from bugbook.diagnose.grafts.grafting import Grafting
@@ -67,7 +67,7 @@ def search(
         found = engine.conduct(
             _explained(evidence, releases, releases.spelled(version_of(pins[1])))
         )
-    found.notes += engine.notes
+    found.notes += [*undeclared.note(releases.supplied), *engine.notes]
     if not evidence.judge.failure and not options.match:
         found.notes.append(
             f"Both pass but print otherwise. {found.bad}, given first, counts as bad."
@@ -111,6 +111,7 @@ async def _sides(evidence: Evidence, releases: Releases, other: str) -> tuple[Re
         raise BugbookError(f"both releases are {package} {other}; give two that differ")
     engine.say(f"Running the test on {package} {releases.named} and {other}")
     versions = (releases.named, other)
+    await releases.find_what_to_supply(versions)
     recipes = dict(
         zip(versions, await asyncio.gather(*map(releases.required, versions)), strict=True)
     )

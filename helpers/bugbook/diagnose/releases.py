@@ -15,7 +15,9 @@ from bugbook.diagnose import undeclared
 from bugbook.envs.pins import in_step, name_of, version_of
 from bugbook.system.errors import BugbookError, Uninstallable
 from bugbook.trials.engine import Engine
+from bugbook.trials.judge import Judge
 from bugbook.trials.recipes import Recipe
+from bugbook.trials.verdicts import BAD, GOOD
 from bugbook.trials.workers import python_path
 
 LARGE = 200_000_000  # Bytes.
@@ -69,6 +71,8 @@ class Releases:
         self._known = {str(r.version): r for r in engine.resolver.releases(self.package)}
         self.named = self.spelled(version_of(pin))
         self.dated, self.python = True, ""  # How recipes are resolved from now on.
+        self.supplied: set[str] = set()  # What some release imports without declaring it.
+        self._supplies_all = not test.case  # Otherwise only setuptools.
         self._resolved: dict[tuple[str, str, bool], asyncio.Future[Recipe]] = {}
         self._recipes: dict[tuple[str, str, bool], asyncio.Task[Recipe]] = {}
 
@@ -131,11 +135,32 @@ class Releases:
         """This begins its first trial. The result raises Uninstallable if there is no recipe."""
 
         async def tried(resolved: "asyncio.Future[Recipe]") -> Recipe:
-            return await undeclared.supplied(self._engine, await resolved)
+            declared = await resolved
+            found = await undeclared.supplied(self._engine, declared, allowed)
+            self.supplied |= found.lines.keys() - declared.lines.keys()
+            return found
+
+        def allowed(name: str) -> bool:
+            return self._supplies_all or name == undeclared.SETUPTOOLS
 
         if (key := (version, python or self.python, self.dated)) not in self._recipes:
             self._recipes[key] = asyncio.create_task(tried(self.resolve(version, python)))
         return self._recipes[key]
+
+    async def find_what_to_supply(self, versions: Sequence[str]) -> None:
+        """A missing import is supplied, unless it is the only failure of these, and so the bug."""
+        engine = self._engine
+        recipes = await asyncio.gather(*map(self.required, versions))
+        declared = await asyncio.gather(*map(self.resolve, versions))
+        if self.supplied <= {undeclared.SETUPTOOLS} or recipes == declared:
+            return
+        judge = Judge(engine.test, engine.options.match)
+        outcomes = [await engine.run(recipe) for recipe in (*recipes, *declared)]
+        is_named = any(judge(outcome).outcome == BAD for outcome in outcomes[len(recipes) :])
+        if is_named or all(judge(each).outcome == GOOD for each in outcomes[: len(recipes)]):
+            self._supplies_all = False
+            self._recipes.clear()
+            self.supplied &= {undeclared.SETUPTOOLS}
 
     async def required(self, version: str) -> Recipe:
         """The recipe of a release that the user named, which must be one that can be tested."""

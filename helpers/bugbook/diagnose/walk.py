@@ -58,3 +58,24 @@ def next_probes(
     # Among skips, look first where a gap is wide for its distance from the bug.
     gaps.sort(key=lambda gap: (gap[0] - gap[1]) / (gap[0] - bad))
     return [sum(gap) // 2 for gap in gaps[: max(0, min(count, PATIENCE + 1 - len(probed)))]]
+
+
+def next_series(seen: Mapping[int, str], side: Sequence[str], count: int) -> list[int]:
+    """Like `next_probes`, but only the last release of each series, such as 2.4.
+
+    A change that breaks users nearly always opens a series. This also steps over a fault that a
+    patch release has fixed. Both ends of `side` have been seen.
+    """
+    series = [version.split(".")[:2] for version in side]
+    some = [at for at in range(len(side)) if at in seen or series[at] != series[at - 1]]
+    among = {n: seen[at] for n, at in enumerate(some) if at in seen}
+    return [some[n] for n in next_probes(among, len(some) - 1, count)]
+
+
+def next_in_series(seen: Mapping[int, str], side: Sequence[str], count: int) -> list[int]:
+    """After `next_series`. The release that follows the good one is the likeliest first bad."""
+    good = boundary(seen)[1] or 0
+    opens_a_series = side[good].split(".")[:2] != side[good - 1].split(".")[:2]
+    if opens_a_series and good - 1 not in seen:
+        return [good - 1]
+    return next_probes(seen, len(side) - 1, count)

@@ -45,11 +45,11 @@ class Cells:
         if os.environ.pop("BUGBOOK_QUICK_EXIT", ""):
             atexit.register(skip_last_collections)  # It runs after the handlers that cells add.
 
-    def run(self, source: str, check: str, ipython: bool) -> None:
-        if self.kernel.current:
+    def run(self, source: str, check: str, ipython: bool, name: str) -> None:
+        if self.kernel.own_files.get(self.kernel.current) == "<cell>":
             self.kernel.own_files[self.kernel.current] = "<earlier cell>"
-        self.kernel.current = f"<cell {len(self.kernel.own_files)}>"
-        self.kernel.add_source(self.kernel.current, source, shown_as="<cell>")
+        self.kernel.current = f"<{name}>" if name else f"<cell #{len(self.kernel.own_files)}>"
+        self.kernel.add_source(self.kernel.current, source, shown_as=f"<{name or 'cell'}>")
         try:
             if ipython:
                 self._connect_to_reader()

@@ -89,7 +89,9 @@ class Server:
             if request["query"]:
                 return dict(self.cells.shell().look_up(request["code"], **request["query"]))
             with self.cells.display.own_stderr(request["own_stderr"]):
-                self.cells.run(request["code"], request["check"], request["ipython"])
+                self.cells.run(
+                    request["code"], request["check"], request["ipython"], request["name"]
+                )
         return {name: eval(name, vars(self.main)) for name in request["give"]}
 
     def run_script(self, path: str, source: str, arguments: list[str]) -> None:

@@ -33,23 +33,56 @@ CHANGES_FILE = {"os.truncate", "os.chmod", "os.chown", "os.utime", "shutil.rmtre
 EVENTS = {"open", "sqlite3.connect", *CHANGES_ENTRY, *CHANGES_FILE}
 
 
-def start(folder: str) -> None:
-    with open(f"{folder}/writable", "rb") as file:
-        sealed, *places = os.fsdecode(file.read()).split("\0")
-    places.append(os.path.realpath(os.environ.get("TMPDIR") or folder))
-    writable = tuple(os.path.join(place, "") for place in places)
-    seen: set[tuple[str, str]] = set()
-    # Not looked up later, since a test may replace them with mocks.
-    open_, write, close = os.open, os.write, os.close
-    access, realpath = os.access, os.path.realpath
+class Notes:
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self.seen: set[tuple[str, str]] = set()
+        # Not looked up later, since a test may replace them with mocks.
+        self.open, self.write, self.close = os.open, os.write, os.close
 
-    def note(kind: str, text: str) -> None:
-        if (kind, text) not in seen:
-            seen.add((kind, text))
+    def add(self, kind: str, text: str) -> None:
+        if (kind, text) not in self.seen:
+            self.seen.add((kind, text))
             # Opened each time, since a child process may close every descriptor.
-            notes = open_(f"{folder}/witness", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-            write(notes, os.fsencode(f"{kind}:{text}\0"))
-            close(notes)
+            file = self.open(f"{self.folder}/witness", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+            self.write(file, f"{kind}:{text}\0".encode(errors="surrogateescape"))
+            self.close(file)
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        """As the last finder, this is asked only for what no other has found."""
+        if not path:
+            self.add("not found", name)
+
+
+def note_warnings(notes: Notes) -> None:
+    """Note every warning with the user's line that led to it, whatever filters the test sets."""
+    import json
+    import warnings
+
+    own = (os.path.dirname(notes.folder) + "/", "<cell ")
+    show = vars(warnings)["_showwarnmsg"]
+
+    def note(warning: Any) -> None:
+        frame: Any = sys._getframe(1)
+        while frame and not frame.f_code.co_filename.startswith(own):
+            frame = frame.f_back
+        if frame:
+            said = [warning.category.__name__, str(warning.message)[:2000]]
+            notes.add("warning", json.dumps([*said, frame.f_code.co_filename, frame.f_lineno]))
+        show(warning)
+
+    def ignore(*_: object, **__: object) -> None: ...
+
+    warnings.simplefilter("always")
+    vars(warnings).update(_showwarnmsg=note, simplefilter=ignore, filterwarnings=ignore)
+
+
+def watch_files(notes: Notes) -> None:
+    with open(f"{notes.folder}/writable", "rb") as file:
+        sealed, *places = os.fsdecode(file.read()).split("\0")
+    places.append(os.path.realpath(os.environ.get("TMPDIR") or notes.folder))
+    writable = tuple(os.path.join(place, "") for place in places)
+    note, access, realpath = notes.add, os.access, os.path.realpath
 
     def is_allowed(real: str) -> bool:
         if f"{real}/".startswith(writable):
@@ -106,5 +139,13 @@ def start(folder: str) -> None:
     sys.addaudithook(hear)
 
 
-if os.path.isdir(os.environ.get("BUGBOOK_NOTES", "")) and hasattr(sys, "addaudithook"):
-    start(os.environ["BUGBOOK_NOTES"])
+def start(notes: Notes) -> None:
+    sys.meta_path.append(notes)
+    if os.path.exists(f"{notes.folder}/note-warnings"):
+        note_warnings(notes)
+    if hasattr(sys, "addaudithook"):  # From Python 3.8 on.
+        watch_files(notes)
+
+
+if os.path.isdir(os.environ.get("BUGBOOK_NOTES", "")):
+    start(Notes(os.environ["BUGBOOK_NOTES"]))

@@ -48,6 +48,7 @@ class Request:
     arguments: Sequence[str] = ()  # The script's.
     ipython: bool = False
     check: str = ""  # Makes the cell an attempt at an exercise, which this code then checks.
+    name: str = ""  # What tracebacks call the cell, if not "cell" and later "earlier cell".
     own_stderr: bool = False  # What the cell's own code prints there goes to `Audience.own_err`.
     query: Mapping[str, Any] = field(default_factory=dict)  # See `look_up` in inside/shell.py.
 
@@ -82,6 +83,10 @@ class Audience:
         """`data` is text by MIME type. `options` are those of IPython's `publish_display_data`."""
 
     def clear(self, wait: bool) -> None: ...
+
+    def has_moved_on(self) -> bool:
+        """Whether the code has begun another step since the last call, which restarts the clock."""
+        return False
 
     def input(self, prompt: str, password: bool) -> str:
         """What the reader types. May raise EOFError or KeyboardInterrupt for the code to get."""
@@ -213,6 +218,8 @@ class Kernel:
                     said = self.mask(self._last_words()).strip()[-300:]
                     raise BugbookError(f"Python did not start: {said}")
                 return self._end(death(code, self._last_words()))
+            if audience.has_moved_on():
+                started, starved = time.monotonic(), self._starved()
             now = time.monotonic()
             if self._interrupted and now > self._interrupted + GRACE:
                 self._child.stop()

@@ -86,6 +86,18 @@ def likeness(known: Failure, other: Failure) -> Likeness:
     return Likeness.DOUBTFUL
 
 
+def same_words(one: Failure, other: Failure) -> bool:
+    """Whether they are the same failure, wherever in the test each was raised."""
+    return one.name == other.name and (
+        likeness(one, other) == Likeness.SAME or normalised(one.gist) == normalised(other.gist)
+    )
+
+
+def is_fatal(failure: Failure) -> bool:
+    """Whether it ends the process."""
+    return failure.name in (HANG, EXIT, *signal.Signals.__members__)
+
+
 def normalised(message: str) -> str:
     message = re.sub(r"(\S{500})\S+", r"\1", message)  # Keeps the patterns linear on a blob.
     for pattern, standin in INCIDENTAL:

@@ -1,5 +1,7 @@
 """The errors that users see: a message that names the cause, and no traceback of ours."""
 
+from typing import Any
+
 
 class BugbookError(Exception):
     status = "error"  # What `bugbook run` reports for a notebook that this error stops.
@@ -31,3 +33,10 @@ class Uninstallable(BugbookError):
 
 class NotTheBug(BugbookError):
     """A test failed, but in a way that shows a fault of its set-up."""
+
+
+class SearchInterrupted(KeyboardInterrupt):
+    """`report` has what the search had found by then, if it can say."""
+
+    def __init__(self, report: Any) -> None:
+        self.report = report

@@ -1,45 +1,30 @@
 """Run a test once, in a new process of some interpreter, and say what came of it."""
 
+import json
 import os
 import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from bugbook.kernel import overlay
-from bugbook.kernel.client import Audience, Kernel, Request
-from bugbook.kernel.failures import EXIT, HANG, Failure
+from bugbook.kernel.client import Kernel, Request
+from bugbook.kernel.failures import EXIT, HANG
 from bugbook.system import cache, processes
 from bugbook.system.errors import BugbookError
 from bugbook.system.hardware import CPU, Device
-from bugbook.trials import denials, printed
+from bugbook.trials import denials, printed, suites
 from bugbook.trials.inventory import Inventory, project_around
+from bugbook.trials.outcomes import Outcome, Warned
+from bugbook.trials.recipes import Scope
 from bugbook.trials.reproducers import Reproducer
-from bugbook.trials.reuse import Package
+from bugbook.trials.transcripts import Transcript
 from bugbook.trials.workplace import Workplace
 
 DISK_FULL = re.compile(r"No space left on device|[Dd]isk quota exceeded|database or disk is full")
-KEPT = 400_000  # Characters of each stream.
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """Raw text, with paths as the user knows them. Mask it before it is shown."""
-
-    failure: Failure | None = None
-    obstacle: str = ""  # Why the test was never reached.
-    out: str = ""
-    err: str = ""
-    seconds: float = 0.0
-    device: str = "cpu"
-    lacks: str = ""  # A file that the failure names, and that was left out of the copy.
-    denied: Sequence[str] = ()  # The paths that it was not allowed to write to, as it knew them.
-    read: Sequence[str] = ()  # The user's files that its Python code opened.
-    imported: Sequence[str] = ()  # Top-level modules.
-    traced: str = ""  # What `inside/tracer.py` noted.
-    packages: Mapping[str, Package] = field(default_factory=dict)
+PLUGIN = "_bugbook_pytest"  # The name of `inside/pytest_plugin.py` in a trial.
 
 
 def inventory_for(
@@ -62,12 +47,16 @@ def attempt(
     timeout: Callable[[], float],
     device: Device = CPU,
     writable: Sequence[Path] = (),
+    scope: Scope | None = None,
 ) -> Outcome:
     """`writable` is in addition to the workplace. A test hangs only if it does so twice."""
     if test.pins and device.kind == "cpu":
         device = replace(device, cores=test.pins.cores)
     start, notes = workplace.at(test.start), workplace.at("/.bugbook")
     env = workplace.variables(variables, test.start) | {"BUGBOOK_NOTES": str(notes)}
+    if scope and test.kind in ("pytest", "command"):
+        env["PYTEST_PLUGINS"] = ",".join(filter(None, [env.get("PYTEST_PLUGINS"), PLUGIN]))
+        env.pop("PYTEST_CURRENT_TEST", None)
     hangs = 0
     while True:
         workplace.prepare()
@@ -75,21 +64,25 @@ def attempt(
         sealed = "sealed" if processes.can_deny_writes() else ""
         notes.mkdir()
         (notes / "writable").write_bytes(os.fsencode("\0".join([sealed, *places])))
+        if scope:
+            (notes / "scope").write_text(json.dumps(asdict(scope)), "utf-8")
+        if scope and scope.warnings:
+            (notes / "note-warnings").touch()
         with processes.only_writing(places):
             kernel = Kernel(python, env, device, start)
         try:
-            outcome = _run(test, kernel, workplace, timeout())
+            outcome = _run(test, kernel, workplace, timeout(), scope)
         finally:
             kernel.stop()
         outcome = _with_notes(outcome, notes, start, [*places, kernel.scratch])
-        hung = bool(outcome.failure and outcome.failure.name == HANG)
+        hung = any(failure.name == HANG for failure in outcome.failures)
         hangs += hung
         workplace.make_room_for_downloads(env, outcome.denied)
         may_write_more = outcome.denied and not set(workplace.writable(env)) <= set(places)
         if not (hung and hangs == 1) and not may_write_more:
             break
     if outcome.failure or outcome.obstacle:
-        said = f"{outcome.obstacle} {outcome.failure} {outcome.err[-2000:]}"
+        said = f"{outcome.obstacle} {' '.join(map(str, outcome.failures))} {outcome.err[-2000:]}"
         if DISK_FULL.search(said):
             raise BugbookError(
                 "the disk is full, so the test cannot be judged. Make room, and repeat"
@@ -97,23 +90,15 @@ def attempt(
     return _as_the_user_knows_it(replace(outcome, device=device.kind), workplace, start, python)
 
 
-class _Transcript(Audience):
-    def __init__(self) -> None:
-        self.stdout = self.stderr = ""
-
-    def out(self, text: str) -> None:
-        self.stdout = (self.stdout + text)[-KEPT:]
-
-    def err(self, text: str) -> None:
-        self.stderr = (self.stderr + text)[-KEPT:]
-
-    def display(self, data: dict[str, str], **options: object) -> None:
-        self.out(data.get("text/plain", "") + "\n")
-
-
-def _run(test: Reproducer, kernel: Kernel, workplace: Workplace, timeout: float) -> Outcome:
-    said, seconds, failure = _Transcript(), 0.0, None
+def _run(
+    test: Reproducer, kernel: Kernel, workplace: Workplace, timeout: float, scope: Scope | None
+) -> Outcome:
+    said = Transcript(workplace.at("/.bugbook/tests"), bool(scope and scope.outputs))
+    seconds, failure, cells = 0.0, None, {}
     for step in test.steps:
+        name = step.request.name
+        if scope and name in scope.skip:
+            continue
         started = time.monotonic()
         kernel.submit(_moved(step.request, workplace))
         failure = kernel.wait((step.prepares and step.timeout) or timeout, said).failure
@@ -122,10 +107,18 @@ def _run(test: Reproducer, kernel: Kernel, workplace: Workplace, timeout: float)
         if failure and step.prepares:
             return Outcome(failure, obstacle="the set-up fails")
         seconds += 0 if step.prepares else time.monotonic() - started
+        cell = said.end_cell(failure)
         if failure and step.may_fail and not kernel.stopped:
             failure = None
-        if failure:
+        if scope and name:
+            cells[name] = replace(cell, failure=failure)
+            if kernel.stopped or scope.only[-1:] == (name,):
+                break
+        elif failure:
             break
+    if cells:
+        failure = next(filter(None, (cell.failure for cell in cells.values())), None)
+        return Outcome(failure, "", said.stdout, said.stderr, seconds, parts=cells)
     if failure and failure.name == EXIT and kernel.exit_code() == 0 and test.kind != "case":
         failure = None  # A command's end, or a script's os._exit(0).
     elif failure and failure.name == "NoTestRan":
@@ -161,8 +154,17 @@ def _with_notes(outcome: Outcome, notes: Path, start: Path, writable: Sequence[s
         for path in noted["read"]
         if not path.startswith((writable[-1], "/proc/", "/sys/", "/dev/"))
     ]
-    denied, imported = noted["denied"], noted["imported"]
-    return replace(outcome, denied=denied, read=read, imported=imported, traced=texts["trace"])
+    if texts["tests"]:
+        outcome = replace(outcome, parts=suites.parts(texts["tests"], outcome.failure))
+    return replace(
+        outcome,
+        denied=noted["denied"],
+        read=read,
+        imported=noted["imported"],
+        not_found=noted["not found"],
+        traced=texts["trace"],
+        warnings=[Warned(*json.loads(text)) for text in noted["warning"]],
+    )
 
 
 def _as_the_user_knows_it(
@@ -188,5 +190,20 @@ def _as_the_user_knows_it(
         for p in outcome.read
         if plain(p) in workplace.inventory.files or not p.startswith(ours)
     ]
-    out, err = plain(outcome.out), plain(outcome.err)
-    return replace(outcome, failure=failure, out=out, err=err, lacks=lacks, read=read)
+    parts = {
+        name: _as_the_user_knows_it(part, workplace, start, python)
+        for name, part in outcome.parts.items()
+    }
+    return replace(
+        outcome,
+        failure=failure,
+        out=plain(outcome.out),
+        err=plain(outcome.err),
+        lacks=lacks or next((part.lacks for part in parts.values() if part.lacks), ""),
+        read=read,
+        parts=parts,
+        warnings=[
+            w._replace(message=plain(w.message), file=plain(w.file)) for w in outcome.warnings
+        ],
+        shown=json.loads(plain(json.dumps(outcome.shown, ensure_ascii=False))),
+    )

@@ -13,20 +13,23 @@ from bugbook.envs.requirements import Wanted, replaced
 from bugbook.system.errors import BugbookError, Uninstallable
 from bugbook.trials.inputs import Inputs
 from bugbook.trials.recipes import Recipe, full_version
-from bugbook.trials.resolver import Resolver
+from bugbook.trials.resolver import OWN_PYTHON, Resolver
 
 PYTHONS_TRIED = 5
 HOSTED = "google-colab"  # Colab's and Kaggle's images have it.
 
 
 def recipe(inputs: Inputs, side: Wanted, like: Recipe | None = None) -> Recipe:
-    """On the Python of `like`, where the side allows it."""
+    """A date is on the Python that runs bugbook, if that existed then. A file follows `like`."""
     if side.day and not inputs.requirements and inputs.unknown_needs:
         raise BugbookError(
             f"nothing says what to install as of {side.name}. {inputs.unknown_needs}. "
             "Give the packages with --with, or in the notebook's %pip install lines"
         )
-    minors = inputs.resolver.pythons(side.day, side.python, like.minor if like else "")
+    preferred = like.minor if like and not side.day else ""
+    minors = inputs.resolver.pythons(side.day, side.python, preferred)
+    if side.day and side.day > datetime.now():  # Even if it is so new that wheels are missing.
+        minors.sort(key=lambda minor: minor != OWN_PYTHON)
     if not minors and not side.interpreter:
         raise BugbookError(f"{side.name} needs Python {side.python}, which the test does not allow")
     named = [other for other in inputs.sides if other.names_an_index]

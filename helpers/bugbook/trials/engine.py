@@ -20,16 +20,17 @@ from typing import Any, TypeVar
 
 from bugbook.envs import lockfile
 from bugbook.system import cache, hardware, processes
-from bugbook.system.errors import BugbookError, Uninstallable
+from bugbook.system.errors import BugbookError, SearchInterrupted, Uninstallable
 from bugbook.system.hardware import CPU, UNCHOSEN, Device
 from bugbook.system.text import listed
 from bugbook.trials import denials
-from bugbook.trials.attempts import Outcome, inventory_for
+from bugbook.trials.attempts import inventory_for
 from bugbook.trials.crew import Crew
 from bugbook.trials.inputs import Inputs
 from bugbook.trials.journal import Journal
 from bugbook.trials.options import Options
 from bugbook.trials.originals import Originals
+from bugbook.trials.outcomes import Outcome
 from bugbook.trials.recipes import Recipe
 from bugbook.trials.reproducers import Reproducer
 from bugbook.trials.reuse import Package
@@ -67,6 +68,7 @@ class Engine:
         self._crew = Crew(self.jobs, self._new_worker)
         self._pool = processes.Pool(self.jobs + CALLS)
         self._device: asyncio.Task[Device] | None = None
+        self._packages: dict[Recipe, Mapping[str, Package]] = {}
         self._passes: list[float] = []  # Seconds that each took.
         self._unwritten: set[str] = set()  # Denied to trials that passed all the same.
         self._originals: Originals | None = None
@@ -94,8 +96,11 @@ class Engine:
             self.forget()
         self._stack.close()
 
-    def conduct(self, search: Coroutine[Any, Any, T]) -> T:
-        """Run a search to its end. It gets a thread, since a notebook's own has an event loop."""
+    def conduct(self, search: Coroutine[Any, Any, T], so_far: Callable[[], Any] | None = None) -> T:
+        """Run a search to its end. It gets a thread, since a notebook's own has an event loop.
+
+        An interrupt raises `SearchInterrupted`, with the report that `so_far` gives.
+        """
         interrupted: Future[None] = Future()
 
         async def until_interrupted() -> T:
@@ -105,11 +110,14 @@ class Engine:
             asyncio.wrap_future(interrupted).add_done_callback(lambda _: task.cancel())
             return await task
 
-        with ThreadPoolExecutor(1) as thread:
-            try:
-                return thread.submit(asyncio.run, until_interrupted()).result()
-            finally:
-                interrupted.set_result(None)
+        try:
+            with ThreadPoolExecutor(1) as thread:
+                try:
+                    return thread.submit(asyncio.run, until_interrupted()).result()
+                finally:
+                    interrupted.set_result(None)
+        except KeyboardInterrupt:
+            raise SearchInterrupted(so_far() if so_far else None) from None
 
     def call(
         self, function: Callable[..., T], *arguments: Any, **named: Any
@@ -130,15 +138,14 @@ class Engine:
         """Call `read` with the site-packages folder of an environment that holds `recipe`."""
         async with self._crew.place(recipe) as (worker, _):
             await self.call(worker.install, recipe)
+            self._packages[recipe] = worker.environment.contents
             return await self.call(read, worker.environment.packages)
 
     async def packages(self, recipe: Recipe) -> Mapping[str, Package]:
         """What is installed for `recipe`. Its trial need not have ended."""
-        if self.runs[recipe] and self.runs[recipe][0].done():
-            return (await self.run(recipe)).packages
-        async with self._crew.place(recipe) as (worker, _):
-            await self.call(worker.install, recipe)
-            return worker.environment.contents
+        if recipe not in self._packages:
+            await self.read_installed(recipe, lambda _: None)
+        return self._packages[recipe]
 
     def forget(self) -> None:
         """Have the next search start afresh."""
@@ -191,17 +198,19 @@ class Engine:
             except Uninstallable as error:
                 return Outcome(obstacle=f"will not install: {error}")
             self._journal.add(key, outcome)
-        if not outcome.failure and not outcome.obstacle:
+        self._packages[recipe.scoped(None)] = outcome.packages
+        if outcome.passed:
             self._passes.append(outcome.seconds)
         self._unwritten.update(outcome.denied)
         return outcome
 
     async def _allowed_run(self, recipe: Recipe, repeat: int, alone: bool) -> Outcome:
         """A run that no denied write has made fail."""
-        self._device = self._device or asyncio.create_task(self._choose_device(recipe))
+        installed = recipe.scoped(None)
+        self._device = self._device or asyncio.create_task(self._choose_device(installed))
         device = await self._device
         for _ in range(MOST_RETRIES):
-            async with self._crew.place(recipe, repeat > 0, alone) as (worker, workplace):
+            async with self._crew.place(installed, repeat > 0, alone) as (worker, workplace):
                 running = self.call(
                     worker.run, recipe, workplace, self._timeout, device, self.jobs > 1
                 )

@@ -8,9 +8,11 @@ from collections.abc import Callable
 
 from bugbook.kernel.failures import HANG
 from bugbook.system.errors import NotTheBug
+from bugbook.trials import places
 from bugbook.trials.engine import Engine
 from bugbook.trials.judge import Judge
-from bugbook.trials.recipes import Recipe
+from bugbook.trials.outcomes import Outcome
+from bugbook.trials.recipes import Recipe, Scope
 from bugbook.trials.verdicts import BAD, GOOD, SKIP, Verdict
 
 LUCK = 0.01
@@ -42,11 +44,20 @@ def passes_needed(failures: int, misses: int) -> int:
 
 
 class Evidence:
-    """The verdicts on each recipe's runs so far."""
+    """The verdicts on each recipe's runs so far.
 
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
-        self.judge = Judge(engine.test, engine.options.match)
+    Its trials have `scope`, and `view` takes from each outcome the part that is to be judged.
+    """
+
+    def __init__(
+        self,
+        engine: Engine,
+        judge: Judge | None = None,
+        scope: Scope | None = None,
+        view: Callable[[Outcome], Outcome] = lambda outcome: outcome,
+    ) -> None:
+        self.engine, self.scope, self.view = engine, scope, view
+        self.judge = judge or Judge(engine.test, engine.options.match)
         self.doubts: list[str] = []  # Why no answer can be given, if so.
         self._known: Recipe | None = None  # One that has the bug.
         self._judged: dict[Recipe, dict[int, Verdict]] = defaultdict(dict)
@@ -63,7 +74,7 @@ class Evidence:
         if not seen and good and not engine.options.match and engine.test.prints_its_own:
             seen = await self._learn_drift(good, bad)
         if not seen and not engine.options.match:
-            seen = self.judge.learn_uncaught(await engine.run(bad))
+            seen = self.judge.learn_uncaught(await self.outcome(bad))
         if not seen and patient:
             engine.say(f"{label} passes. It is run again, in case the failure is rare")
         started, done = time.monotonic(), 1
@@ -73,17 +84,33 @@ class Evidence:
             seen = await self._learn_from(bad, label, range(done, done + 2 * engine.jobs))
             done += 2 * engine.jobs
         if seen:
-            self._known, failure = bad, self.judge.failure
+            self._known, failure = self._trial(bad), self.judge.failure
             engine.seeking_a_hang = bool(failure and failure.name == HANG)
-            self._judged = defaultdict(dict, {bad: {}})
+            self._judged = defaultdict(dict, {self._known: {}})
         return seen
 
+    async def accept(self, recipe: Recipe) -> bool:
+        """From now on count the recipe's failure as the bug too, if it comes from the same line."""
+        outcome = await self.outcome(recipe)
+        failure = None if outcome.obstacle else outcome.failure
+        if not failure or not places.is_same_line(self.judge.failure, failure):
+            return False
+        self.judge.earlier_forms.append(failure)
+        self._judged = defaultdict(dict, {recipe: {} for recipe in self._judged})
+        return True
+
+    async def outcome(self, recipe: Recipe, repeat: int = 0) -> Outcome:
+        return self.view(await self.engine.run(self._trial(recipe), repeat))
+
+    def start(self, recipe: Recipe, count: int = 1) -> None:
+        self.engine.start(self._trial(recipe), count)
+
     def runs(self, recipe: Recipe) -> int:
-        return sum(run.done() for run in self.engine.runs[recipe])
+        return sum(run.done() for run in self.engine.runs[self._trial(recipe)])
 
     async def verdict(self, recipe: Recipe) -> Verdict:
         """Bad if any of its runs was. It is run once if it has not been."""
-        await self.engine.run(recipe)
+        await self.outcome(recipe)
         verdicts = self._verdicts(recipe)
         return next((verdict for verdict in verdicts if verdict.outcome == BAD), verdicts[0])
 
@@ -120,7 +147,7 @@ class Evidence:
 
     def fill(self, places: int, *passing: Recipe) -> None:
         """Use the spare places of a round for repeats that a proof is likely to need."""
-        wanted = [(recipe, 1 + PASSES) for recipe in passing]
+        wanted = [(self._trial(recipe), 1 + PASSES) for recipe in passing]
         if self._known:
             wanted.insert(0, (self._known, self.runs(self._known) + FAILURES - self.counts[0]))
         for recipe, count in wanted:
@@ -135,15 +162,18 @@ class Evidence:
         bad = [record for record in records if BAD in record]
         return sum(r.count(BAD) for r in bad), sum(r.count(GOOD) for r in bad)
 
+    def _trial(self, recipe: Recipe) -> Recipe:
+        return recipe.scoped(recipe.scope or self.scope)
+
     def _verdicts(self, recipe: Recipe) -> list[Verdict]:
-        judged = self._judged[recipe]
-        for n, run in enumerate(self.engine.runs[recipe]):
+        judged = self._judged[trial := self._trial(recipe)]
+        for n, run in enumerate(self.engine.runs[trial]):
             if run.done() and n not in judged:
-                judged[n] = self.judge(run.result())
+                judged[n] = self.judge(self.view(run.result()))
         return [judged[n] for n in sorted(judged)]
 
     async def _learn_from(self, recipe: Recipe, label: str, repeats: range) -> bool:
-        runs = await asyncio.gather(*(self.engine.run(recipe, n) for n in repeats))
+        runs = await asyncio.gather(*(self.outcome(recipe, n) for n in repeats))
         try:
             return any(self.judge.learn(run, label) for run in runs)
         except NotTheBug:  # The user must change something first.
@@ -151,7 +181,7 @@ class Evidence:
             raise
 
     async def _learn_drift(self, good: Recipe, bad: Recipe) -> bool:
-        twice = (self.engine.run(recipe, n) for recipe in (good, bad) for n in range(2))
+        twice = (self.outcome(recipe, n) for recipe in (good, bad) for n in range(2))
         runs = await asyncio.gather(*twice)
         if any(run.failure or run.obstacle for run in runs):
             return False
@@ -162,8 +192,7 @@ class Evidence:
 
     async def _repeat(self, recipe: Recipe, count: int) -> None:
         if (done := self.runs(recipe)) < MOST_RUNS:
-            self.engine.start(recipe, done + count)
-            await asyncio.gather(*self.engine.runs[recipe][: done + count])
+            await asyncio.gather(*(self.outcome(recipe, n) for n in range(done + count)))
             return
         failures, misses = self.counts
         self.doubts.append(

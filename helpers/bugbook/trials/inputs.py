@@ -13,7 +13,7 @@ from bugbook.trials import sides as old_and_new
 from bugbook.trials.inferred import infer
 from bugbook.trials.recipes import full_version
 from bugbook.trials.reproducers import Reproducer
-from bugbook.trials.resolver import USUAL_PYTHON, Resolver
+from bugbook.trials.resolver import OWN_PYTHON, USUAL_PYTHON, Resolver
 from bugbook.trials.workplace import Workplace
 
 
@@ -82,7 +82,8 @@ class Inputs:
         self.notes += dict.fromkeys(wanted.notes)
         wanted.notes, wanted.interpreter = self.notes, self._interpreter
         wanted.absent += self.local_names
-        preferred = self._test.pins.python if self._test.pins else USUAL_PYTHON
+        usual = OWN_PYTHON if any(side.day for side in self.sides) else USUAL_PYTHON
+        preferred = self._test.pins.python if self._test.pins else usual
         python = self._python or ",".join(filter(None, ranges))
         self.resolver = Resolver(preferred, python, self._source, wanted)
         self.requirements = self.resolver.available(

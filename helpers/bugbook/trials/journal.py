@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bugbook.system import cache, snapshots
 from bugbook.system.secrets import redact
-from bugbook.trials.attempts import Outcome
+from bugbook.trials.outcomes import Outcome
 
 LASTS = 24 * 3600  # Seconds. What a test takes from the network may change too.
 
@@ -37,7 +37,7 @@ class Journal:
             cache.write(self._folder / "begun", "")
 
     def add(self, key: str, outcome: Outcome) -> None:
-        text = repr((outcome.failure, outcome.out, outcome.err))
+        text = repr((outcome.failure, outcome.out, outcome.err, outcome.parts, outcome.warnings))
         if redact(text) == text:  # A masked outcome could be judged wrongly, so none is kept.
             cache.write(self._folder / f"{key}.trial", pickle.dumps(outcome))
 

@@ -10,9 +10,9 @@ from bugbook.kernel.sameness import Likeness, likeness
 from bugbook.system.errors import BugbookError, NotTheBug
 from bugbook.system.secrets import redact
 from bugbook.system.text import one_line
-from bugbook.trials import printed
-from bugbook.trials.attempts import Outcome
+from bugbook.trials import places, printed
 from bugbook.trials.drift import Drift
+from bugbook.trials.outcomes import Outcome
 from bugbook.trials.reproducers import Reproducer
 from bugbook.trials.verdicts import BAD, GOOD, SKIP, Verdict
 
@@ -24,13 +24,18 @@ SUSPECT = re.compile(
 
 
 class Judge:
-    def __init__(self, test: Reproducer, match: str | None = None) -> None:
+    """With `has_passed`, the test is known to be sound, and may have several causes to find."""
+
+    def __init__(
+        self, test: Reproducer, match: str | None = None, has_passed: bool = False
+    ) -> None:
         try:
             self._match = re.compile(match) if match else None
         except re.error as error:
             raise BugbookError(f"--match is not a regular expression: {error}") from None
-        self._test = test
+        self._test, self._has_passed = test, has_passed
         self.failure: Failure | None = None  # The bug, if it is one that fails.
+        self.earlier_forms: list[Failure] = []  # How older releases fail in the same place.
         self._printed_too: Failure | None = None  # Often a worker's, and the real cause.
         self._drift: Drift | None = None
         self._in_background = False  # Whether it ends only a thread or a child process.
@@ -55,6 +60,8 @@ class Judge:
         alike = self._likeness(failure, outcome.device)
         if alike in (Likeness.SAME, Likeness.REWORDED):
             return Verdict(BAD, summary, alike)
+        if self._has_passed and self.failure and places.is_past(self._test, self.failure, failure):
+            return Verdict(GOOD, f"gets past that line, and then fails: {summary}")
         return Verdict(SKIP, f"other failure: {summary}", alike)
 
     def learn(self, outcome: Outcome, label: str) -> bool:
@@ -67,7 +74,8 @@ class Judge:
                 f"the test needs {outcome.lacks}, which is not in its private copy of your files. "
                 f"--share {outcome.lacks} lets it read and write the real one"
             )
-        if failure and not self._match and not self._test.expects and (fault := _fault(outcome)):
+        is_trusted = self._match or self._test.expects or self._has_passed
+        if failure and not is_trusted and (fault := _fault(outcome)):
             raise NotTheBug(fault)
         if failure:
             self.failure, self._printed_too = failure, printed.traceback(outcome.err + outcome.out)
@@ -116,7 +124,9 @@ class Judge:
         return in_own_code or in_the_runner or bool(SUSPECT.fullmatch(failure.name))
 
     def _likeness(self, failure: Failure, device: str) -> Likeness:
-        if self._match:
+        if any(likeness(form, failure) == Likeness.SAME for form in self.earlier_forms):
+            same = True
+        elif self._match:
             same = bool(self._match.search(_text(failure)))
         elif self._test.expects:
             same = self._test.expects.expects(failure, device)

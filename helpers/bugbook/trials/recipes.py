@@ -14,6 +14,16 @@ from bugbook.envs.settings import Indexes
 
 
 @dataclass(frozen=True)
+class Scope:
+    """With this, a trial goes on after a cell or a test has failed, and notes how each one ends."""
+
+    only: tuple[str, ...] = ()  # Just these tests, or the cells up to the last of these.
+    skip: tuple[str, ...] = ()
+    warnings: bool = False  # Note every warning, whatever the filters. That can change the outcome.
+    outputs: bool = False  # Keep what each cell shows.
+
+
+@dataclass(frozen=True)
 class Recipe:
     interpreter: Path
     pins: tuple[str, ...]  # Every package, as `name==version` or `name @ URL`.
@@ -24,6 +34,7 @@ class Recipe:
     # Those that the inputs name. They supply the tools that a build needs.
     indexes: Indexes = field(default=Indexes(), compare=False)
     builds: tuple[str, ...] = ()  # The --no-binary and --only-binary options of the inputs.
+    scope: Scope | None = None  # How the test is run. It has no bearing on what is installed.
 
     @property
     def python(self) -> str:
@@ -54,6 +65,18 @@ class Recipe:
         if self.indexes != Indexes():
             options.append(f"--config-file={settings.Settings(self.indexes).file()}")
         return [*options, ORIGINS + json.dumps(self.origins)]
+
+    @property
+    def index_options(self) -> list[str]:
+        """For a uv command that a person runs."""
+        tied = [f"--index={origin.url}" for origin in self.origins if origin.url]
+        return list(dict.fromkeys(self.indexes.options or tied))
+
+    def scoped(self, scope: Scope | None) -> "Recipe":
+        return self if scope == self.scope else replace(self, scope=scope)
+
+    def differences(self, other: "Recipe") -> list[str]:
+        return sorted({name for name, _ in self.versions.items() ^ other.versions.items()})
 
     def taking(self, names: Iterable[str], other: "Recipe") -> "Recipe":
         """With these packages as `other` has them. Those that it lacks are left out."""

@@ -200,12 +200,12 @@ def _notebook(target: str, path: Path) -> Reproducer:
     """Cell by cell, in its own folder. What it would install becomes its requirements."""
     steps = [Part(Request("import sys; sys.path.insert(0, sys.path.pop()); del sys"), True)]
     commands: list[str] = []
-    for cell in ipynb.load(path)["cells"]:
+    for number, cell in enumerate(ipynb.load(path)["cells"], 1):
         tags = cell["metadata"].get("tags", [])
         if cell["cell_type"] == "code" and "skip-execution" not in tags:
             code, found = installs.taken_out(cell["source"])
             commands += found
-            request = Request(code, ipython=True)
+            request = Request(code, ipython=True, name=f"cell {number}")
             steps.append(Part(request, may_fail="raises-exception" in tags))
     file, by_hand = path.resolve(), ("papermill", "-k", "python3", target, "out.ipynb")
     return Reproducer(

@@ -3,6 +3,7 @@
 import copy
 import functools
 import re
+import sys
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -25,6 +26,7 @@ from bugbook.trials.recipes import Recipe, full_version
 
 PYTHONS_TRIED = 3
 USUAL_PYTHON = "3.11"
+OWN_PYTHON = "{}.{}".format(*sys.version_info)
 # A +local version that only says which hardware the public release was built for.
 HARDWARE_BUILD = re.compile(r"\+(pt\d+)?(cpu|cu\d|cuda|rocm|xpu)[\w.]*")
 
@@ -101,7 +103,7 @@ class Resolver:
     def pythons(self, day: datetime | None, requires: str = "", preferred: str = "") -> list[str]:
         """The minor versions that are allowed, with the likeliest to suit that day first."""
         ranked = self._by_age(day, requires, preferred)
-        return sorted(ranked, key=lambda minor: not self._is_installed(minor))
+        return sorted(ranked, key=lambda m: (_is_too_new(m, day), not self._is_installed(m)))
 
     def of_its_day(
         self, requirements: Sequence[str], python: str = "", dated: bool = True
@@ -204,10 +206,9 @@ class Resolver:
 
     def _by_age(self, day: datetime | None, requires: str = "", preferred: str = "") -> list[str]:
         def rank(minor: str) -> tuple[bool, int]:
-            number = int(minor[2:])
-            # Python 3.N comes out in October of 2011 + N, and most wheels follow by the spring.
-            too_new = datetime(2012 + number, 4, 1) > (day or datetime.now())
-            return too_new, abs(number - int((preferred or self._preferred)[2:]))
+            return _is_too_new(minor, day), abs(
+                int(minor[2:]) - int((preferred or self._preferred)[2:])
+            )
 
         allowed = [m for m in MINORS if allows(self._requires_python, m) and allows(requires, m)]
         return sorted(allowed, key=rank)
@@ -273,6 +274,11 @@ class Resolver:
             if not any(self._first(requirement, minor) for minor in minors):
                 return f"no wheel of {requirement} for {where}{hint}"
         return "no version of Python suits all the requirements"
+
+
+def _is_too_new(minor: str, day: datetime | None) -> bool:
+    """Python 3.N comes out in October of 2011 + N, and most wheels follow by the spring."""
+    return datetime(2012 + int(minor[2:]), 4, 1) > (day or datetime.now())
 
 
 def _constraining(requirements: Sequence[str]) -> Iterator[Requirement]:

@@ -16,14 +16,16 @@ from bugbook.system import cache, snapshots, variables
 from bugbook.system.errors import BugbookError
 from bugbook.system.hardware import CPU, Device
 from bugbook.trials import projects, tools
-from bugbook.trials.attempts import Outcome, attempt
+from bugbook.trials.attempts import PLUGIN, attempt
 from bugbook.trials.inventory import Inventory
+from bugbook.trials.outcomes import Outcome
 from bugbook.trials.recipes import Recipe
 from bugbook.trials.reproducers import Reproducer
 from bugbook.trials.reuse import Reused
 from bugbook.trials.workplace import Workplace
 
 WITNESS = cache.PACKAGE / "inside/witness.py"
+PYTEST_PLUGIN = cache.PACKAGE / "inside/pytest_plugin.py"
 
 
 class Worker:
@@ -65,6 +67,7 @@ class Worker:
         if not before or before.interpreter != recipe.interpreter:
             environment.create(recipe.interpreter)
             shutil.copyfile(WITNESS, environment.packages / "_bugbook_witness.py")
+            shutil.copyfile(PYTEST_PLUGIN, environment.packages / f"{PLUGIN}.py")
             (environment.packages / "_bugbook_witness.pth").write_text("import _bugbook_witness\n")
         with projects.editable(self._local, self.workplace, environment.path) as lines:
             environment.hold(recipe, lines)
@@ -90,12 +93,13 @@ class Worker:
         device: Device,
         crowded: bool,
     ) -> Outcome:
-        self.install(recipe, device)
+        self.install(recipe.scoped(None), device)
         environment, env = self.environment, self._variables()
         if crowded:  # Idle threads that spin take the other trials' cores. Results are the same.
             env = variables.QUIET_THREADS | env
         writable = [] if environment.linked else [environment.path]
-        outcome = attempt(self._test, environment.python, env, workplace, timeout, device, writable)
+        how = (workplace, timeout, device, writable, recipe.scope)
+        outcome = attempt(self._test, environment.python, env, *how)
         if self._local:  # This shows whether the test has changed what their builds wrote.
             workplace.prepare()
         if writable:

@@ -16,6 +16,7 @@ DIFF_STYLES = {
     "-": "background:rgba(248,81,73,.25)",
     "@@": "background:rgba(56,139,253,.15)",
 }
+INTERRUPTED = "The search was interrupted, so nothing is confirmed. Repeat it to resume."
 
 
 class Code(NamedTuple):

@@ -6,7 +6,7 @@ from itertools import groupby, pairwise
 from typing import Any
 
 from bugbook.diagnose import walk, wording
-from bugbook.diagnose.reports.render import Block, Code, Report, Table
+from bugbook.diagnose.reports.render import INTERRUPTED, Block, Code, Report, Table
 from bugbook.system.text import code_span, escaped, fenced, one_line, printable
 from bugbook.trials.verdicts import BAD, GOOD, SKIP
 
@@ -27,7 +27,7 @@ UNSURE = (
 class Timeline(Report):
     package: str
     named: str
-    status: str  # "found", "passes" (on the named release), "flaky" or "unsure".
+    status: str  # "found", "passes" (on the named release), "flaky", "unsure" or "interrupted".
     releases: list[str]
     probes: list[dict[str, Any]]
     notes: list[str] = field(default_factory=list)
@@ -94,6 +94,8 @@ class Timeline(Report):
     def conclusion(self) -> list[str]:
         if self.status == "passes":
             return [*self.notes, NO_FAILURE]
+        if self.status == "interrupted":
+            return [INTERRUPTED, *self.notes]
         if self.status == "flaky":
             return ["The test is too flaky to give a boundary.", *self.notes]
         if self.status == "unsure":

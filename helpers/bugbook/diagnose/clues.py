@@ -1,0 +1,75 @@
+"""What a failing trial suggests: which packages to try first, and which warning foretold it."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import dropwhile
+from pathlib import Path
+
+from bugbook.kernel.failures import Failure
+from bugbook.trials import places
+from bugbook.trials.evidence import Evidence
+from bugbook.trials.outcomes import Outcome, Warned
+from bugbook.trials.recipes import Recipe
+
+# How much likelier a package is to be the culprit than one that the test never imported.
+NAMED_IN_THE_ERROR, IN_THE_TRACEBACK, IMPORTED_THERE, IMPORTED = 3000, 2000, 1000, 100
+IMPORT = re.compile(r"(?m)^\s*(?:from|import) (\w+)(.*)")
+DEPRECATION = re.compile("Deprecat|Future|Remov")
+NAME = re.compile(r"""['"`]([A-Za-z_][\w.]*)['"`]""")
+
+
+async def odds(evidence: Evidence, bad: Recipe) -> Mapping[str, float]:
+    engine = evidence.engine
+    return await engine.read_installed(
+        bad, partial(_odds, await evidence.outcome(bad), engine.test.text)
+    )
+
+
+def libraries_in(failure: Failure | None) -> list[str]:
+    """The top-level modules in its traceback, without a runner such as pytest before the test."""
+    frames = dropwhile(lambda frame: not frame.own, failure.frames if failure else ())
+    return [frame.path.partition("/")[0].removesuffix(".py") for frame in frames if not frame.own]
+
+
+def warning_for(failure: Failure, warnings: Sequence[Warned]) -> str | None:
+    """A deprecation that names what the error names, or else one given at the failing line."""
+    frame = places.own_frame(failure)
+    names = {name.rpartition(".")[2] for name in NAME.findall(failure.gist.partition("\n")[0])[-1:]}
+
+    def fit(warned: Warned) -> tuple[bool, bool]:
+        is_there = bool(
+            frame and (warned.file, warned.number) == (places.file_of(frame), frame.number)
+        )
+        return not names.isdisjoint(re.findall(r"\w+", warned.message)), is_there
+
+    likely = [
+        w for w in warnings if DEPRECATION.search(w.category) or "deprecat" in w.message.lower()
+    ]
+    best = max(likely, key=fit, default=None)
+    if not best or not any(fit(best)):
+        best = next((w for w in warnings if fit(w)[1] and w.category != "ResourceWarning"), None)
+    return f"{best.category}: {best.message.strip()}" if best else None
+
+
+def _odds(outcome: Outcome, test: str, site_packages: Path) -> Mapping[str, float]:
+    failure = outcome.failure or Failure("")
+    last = site_packages / failure.frames[-1].path if failure.frames else site_packages
+    source = (
+        last.read_text("utf-8", "replace")
+        if last.is_file() and not failure.frames[-1].own
+        else test
+    )
+    odds = dict.fromkeys(outcome.imported, IMPORTED)
+    odds |= {module: IMPORTED_THERE for module, _ in IMPORT.findall(source)}
+    said = set(re.findall(r"\w+", f"{failure.gist[:300]} {failure.own_line[1]}")) - {"as", "import"}
+    odds |= {
+        module: NAMED_IN_THE_ERROR
+        for module, rest in IMPORT.findall(test)
+        if not libraries_in(failure) and not said.isdisjoint([module, *re.findall(r"\w+", rest)])
+    }
+    odds |= {module: IN_THE_TRACEBACK + depth for depth, module in enumerate(libraries_in(failure))}
+    return {
+        name: max((odds.get(module, 1) for module in package.modules), default=1)
+        for name, package in outcome.packages.items()
+    }

@@ -1,0 +1,45 @@
+"""`blame --out`: the proven requirements, and the notebook as it ran with them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from bugbook.cases import ipynb
+from bugbook.system.outputs import OutputFolder
+from bugbook.system.secrets import redact
+from bugbook.trials.outcomes import Outcome
+from bugbook.trials.recipes import Recipe
+from bugbook.trials.reproducers import Reproducer
+
+REQUIREMENTS, PYTHON = "requirements.txt", ".python-version"
+
+
+class Revived:
+    """Refuses at once, and not after the search, if anything of the user's is in the way."""
+
+    def __init__(self, out: Path, test: Reproducer) -> None:
+        self._folder, self.requirements = OutputFolder(out, "blame"), out / REQUIREMENTS
+        self._file = test.file if test.kind == "notebook" else None
+        self._folder.check(REQUIREMENTS, PYTHON, *([self._file.name] if self._file else []))
+        self._notebook = (
+            ipynb.publishable(ipynb.load(self._file), test.name) if self._file else None
+        )
+
+    def write(self, recipe: Recipe, cells: Mapping[str, Outcome]) -> None:
+        header = f"# Proven by bugbook blame, for --python-version {recipe.minor}"
+        indexes = [
+            option.replace("--index=", "--extra-index-url=").replace(
+                "--default-index=", "--index-url="
+            )
+            for option in recipe.index_options
+        ]
+        lines = [header, *indexes, *recipe.pins]
+        self._folder.write(REQUIREMENTS, redact("\n".join(lines)) + "\n")
+        self._folder.write(PYTHON, recipe.minor + "\n")
+        if self._file and self._notebook:
+            notebook, count = ipynb.without_outputs(self._notebook), 0
+            for number, cell in enumerate(notebook["cells"], 1):
+                if ran := cells.get(f"cell {number}"):
+                    count += 1
+                    cell.update(outputs=list(ran.shown), execution_count=count)
+            text = ipynb.dumps(ipynb.publishable(notebook, self._file.name))
+            self._folder.write(self._file.name, text + "\n")
