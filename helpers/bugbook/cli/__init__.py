@@ -10,6 +10,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
+from bugbook.system import wording
 from bugbook.system.arguments import Parser
 from bugbook.system.errors import BugbookError
 
@@ -47,6 +48,7 @@ def parse(words: list[str]) -> argparse.Namespace:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    wording.on_command_line = True
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal need not have every character.
         sys.stdout.reconfigure(errors="backslashreplace")

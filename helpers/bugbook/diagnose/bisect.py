@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from bugbook.diagnose import wording
 from bugbook.diagnose.bisector import Bisector
+from bugbook.diagnose.presenting import presented
 from bugbook.diagnose.releases import Releases, Span
 from bugbook.diagnose.reports.timeline import Timeline
 from bugbook.envs.pins import name_of
@@ -41,10 +41,10 @@ def bisect(
     `companions` (--with), `python`, `match`, `timeout`, `source` (--allow-source), `share`,
     `device` and `jobs`.
     """
-    with wording.errors_for_python():
-        test = reproducers.read(None if run else str(target), run, arguments)
-        span = Span(since, until, only, every, good)
-        return search(test, str(target) if run else pin, span, Options(**options), say)
+    test = reproducers.read(None if run else str(target), run, arguments)
+    how = (Span(since, until, only, every, good), Options(**options), say)
+    report: Timeline = presented(lambda: search(test, str(target) if run else pin, *how), say)
+    return report
 
 
 def search(

@@ -10,6 +10,7 @@ from bugbook.diagnose.reports.timeline import Timeline
 from bugbook.kernel.sameness import Likeness
 from bugbook.system.errors import BugbookError, NotTheBug, Uninstallable
 from bugbook.system.text import counted, one_line
+from bugbook.system.wording import option
 from bugbook.trials.engine import Engine
 from bugbook.trials.evidence import FAILURES, PASSES, Evidence
 from bugbook.trials.recipes import Recipe
@@ -47,7 +48,7 @@ class Bisector:
             return self.report("passes")
         if self._good and (verdict := await self._probe(self._good)) != GOOD:
             detail = self._verdicts[self._good].detail
-            raise BugbookError(f"--good {self._good} is {verdict}, not good: {detail}")
+            raise BugbookError(f"{option('--good')} {self._good} is {verdict}, not good: {detail}")
         # What one side learns of how often the bug shows bears on the other's boundary.
         misses = -1
         while misses != (misses := self.evidence.counts[1]):
@@ -272,10 +273,12 @@ class Bisector:
                 other = verdict.detail.removeprefix("other failure: ")
                 notes.append(
                     f'{self._named} gives "{known}". {version} gives "{other}", which {words}, '
-                    "say which words make the bug with --match."
+                    f"say which words make the bug with {option('--match')}."
                 )
         if self._releases.dated and not self.recipes[self._named].as_of:
             notes.append("The index gives no upload dates, so dependencies are today's.")
         if self._engine.seeking_a_hang and status == "unsure":
-            notes.append("No release finished. If the test is only slow, raise --timeout.")
+            notes.append(
+                f"No release finished. If the test is only slow, raise {option('--timeout')}."
+            )
         return notes

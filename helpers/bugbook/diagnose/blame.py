@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from bugbook.diagnose import wording
 from bugbook.diagnose.blamer import Blamer
+from bugbook.diagnose.presenting import presented
 from bugbook.diagnose.reports.culprits import Blame
 from bugbook.diagnose.revived import Revived
 from bugbook.system.secrets import redact
@@ -35,9 +35,10 @@ def blame(
     folder for the proven requirements and the executed notebook. The other options are those of
     `bugbook.bisect`.
     """
-    with wording.errors_for_python():
-        test = reproducers.read(str(target) if target else None, run, arguments)
-        return search(str(old), str(new), test, Options(**options), say, Path(out) if out else None)
+    test = reproducers.read(str(target) if target else None, run, arguments)
+    how = (test, Options(**options), say, Path(out) if out else None)
+    report: Blame = presented(lambda: search(str(old), str(new), *how), say)
+    return report
 
 
 def search(

@@ -20,6 +20,7 @@ from bugbook.envs.pins import version_of
 from bugbook.kernel.sameness import Likeness, likeness
 from bugbook.system.errors import Uninstallable
 from bugbook.system.text import counted, one_line
+from bugbook.system.wording import option
 from bugbook.trials import ends, places
 from bugbook.trials.engine import Engine
 from bugbook.trials.evidence import PASSES, Evidence
@@ -31,7 +32,7 @@ from bugbook.trials.verdicts import BAD, GOOD
 MOST_SEARCHES = 30
 EDITABLE = (
     "Your project was installed in editable mode. If its tests need an ordinary install, build "
-    "its wheel and give that to --with."
+    f"its wheel and give that to {option('--with')}."
 )
 
 

@@ -26,7 +26,7 @@ from bugbook.trials.recipes import Recipe
 from bugbook.trials.verdicts import BAD, GOOD, SKIP, Verdict
 
 PYTHON = "python"
-MOST_WALKS = 3  # Through time, for one failure.
+MOST_WALKS = 5  # Through time, for one failure.
 MOST_STEPS = 4  # Of searching again between the two recipes that a search has ended with.
 
 
@@ -78,13 +78,15 @@ class Locator:
             changed = [
                 n for n in good.differences(bad) if Boundary(n, good, bad).is_between_releases
             ]
-            suspects = sorted({*changed} - {*self._walked}, key=lambda n: (-odds.get(n, 1), n))
+            suspects = sorted(
+                (n for n in changed if self._walked.count(n) < 2), key=lambda n: -odds.get(n, 1)
+            )
             may_walk = bool(suspects) and len(self._walked) < MOST_WALKS
             pair = await on_one_python(self._evidence, good, bad)
             python = [await self._python(good, bad)] if pair.python_matters else []
             if pair.good and pair.bad:
                 mixtures = await self._mixtures(pair.good, pair.bad)
-                mixtures.is_strict = may_walk and not self._walked
+                mixtures.is_strict = may_walk and len(self._walked) < 2
                 with suppress(DoNotMix):
                     names = sorted(await mixtures.culprits(odds))
                     found = [await self._release(mixtures, name, steps) for name in names]
@@ -92,10 +94,11 @@ class Locator:
                         return [*python, *chain(*found)]
             if python or not may_walk:
                 return python
-            self._walked.append(name := suspects[0])
+            exact = (name := suspects[0]) in self._walked
+            self._walked.append(name)
             self._engine.say(f"Trying releases of {name}, each with the packages of its day")
             needs = await needs_of(self._engine, good, bad)
-            nearer = await self._walk(Boundary(name, good, bad), needs, ())
+            nearer = await self._walk(Boundary(name, good, bad), needs, (), exact=exact)
             good, bad = nearer.good, nearer.bad
 
     async def _mixtures(self, good: Recipe, bad: Recipe) -> Mixtures:
@@ -127,14 +130,26 @@ class Locator:
         return [found._replace(forces=[n for n in others if n in inner.subsets.closed([name])])]
 
     async def _walk(
-        self, ends: Boundary, needs: Needs, around: Sequence[Recipe], dated: bool = True
+        self,
+        ends: Boundary,
+        needs: Needs,
+        around: Sequence[Recipe],
+        dated: bool = True,
+        exact: bool = True,
     ) -> Boundary:
-        """Try the package's releases between the ends, in the first recipe that can judge each."""
+        """Try the package's releases between the ends, in the first recipe that can judge each.
+
+        Unless it is to be `exact`, the walk ends when the series is known.
+        """
         name, engine = ends.package, self._engine
         old, new = (str(ends.version(side)) for side in (ends.good, ends.bad))
         low, high = sorted(map(Version, (old, new)))
         releases = await engine.call(engine.resolver.releases, name)
-        inner = [str(r.version) for r in releases if r.regular and low < r.version < high]
+        # A series is often withdrawn and released again at once, but the change came with it.
+        tried = (
+            r for r in releases if r.regular or not (r.version.is_prerelease or r.version.micro)
+        )
+        inner = [str(r.version) for r in tried if low < r.version < high]
         side = [new, *(inner[::-1] if Version(new) == high else inner), old]
         recipes, seen = {0: ends.bad, len(side) - 1: ends.good}, {0: BAD, len(side) - 1: GOOD}
 
@@ -155,7 +170,7 @@ class Locator:
                 at = max(at for at in seen if at < (walk.boundary(seen)[1] or 0))
                 if seen[at] == SKIP and at in recipes and await self._evidence.accept(recipes[at]):
                     seen[at] = BAD
-                points = walk.next_in_series(seen, side, engine.jobs)
+                points = walk.next_in_series(seen, side, engine.jobs) if exact else []
             if not points:
                 break
             await asyncio.gather(*map(judge, points))

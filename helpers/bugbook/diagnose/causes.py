@@ -8,6 +8,7 @@ from packaging.version import Version
 from bugbook.diagnose.mixtures import mixtures_of, on_one_python, raised
 from bugbook.diagnose.releases import Releases
 from bugbook.envs.pins import name_of, version_of
+from bugbook.system.wording import option
 from bugbook.trials.evidence import Evidence
 from bugbook.trials.recipes import Recipe
 
@@ -39,7 +40,8 @@ async def between(evidence: Evidence, releases: Releases, good: Recipe, bad: Rec
     if first not in bad.versions:
         return Cause(first, f"{where}, it is not {package} that makes the difference but {moves}.")
     onward = (
-        f"To find its release, bisect {first}=={bad.versions[first]} --with {package}=={failing}."
+        f"To find its release, bisect {first}=={bad.versions[first]} "
+        f"{option('--with', f'{package}=={failing}')}."
     )
     if _is_newer(good, bad, package) and _is_newer(bad, good, first):
         held = f"{package} {good.versions[package]} avoids it by holding back {moves}."
@@ -54,13 +56,13 @@ async def of_today(evidence: Evidence, label: str, then: Recipe, today: Recipe) 
     if names == ["python"]:
         return (
             f"{label} passes on Python {then.minor} and fails on {today.minor}, so every release "
-            "was tried on that. --python chooses another."
+            f"was tried on that. {option('--python')} chooses another."
         )
     return (
         f"{label} passes with the dependencies of its day and fails with today's"
         + (f", through {moves}" if moves else "")
         + ". So every release was tried with today's. If yours is another failure, pin your "
-        "other packages with --with."
+        f"other packages with {option('--with')}."
     )
 
 

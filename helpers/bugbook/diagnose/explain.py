@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from bugbook.cases.catalog import Case
-from bugbook.diagnose import causes, timelines, undeclared, wording
+from bugbook.diagnose import causes, timelines, undeclared
 from bugbook.diagnose.grafts import contents
 from bugbook.diagnose.grafts.controls import Controls, Role
 from bugbook.diagnose.grafts.grafting import Grafting
 from bugbook.diagnose.grafts.suspects import Suspects
+from bugbook.diagnose.presenting import presented
 from bugbook.diagnose.releases import Releases
 from bugbook.diagnose.reports import explanation as report
 from bugbook.diagnose.reports.explanation import Explanation
@@ -43,10 +44,12 @@ def explain(
 
     The `options` are those of `bugbook.bisect`.
     """
-    with wording.errors_for_python():
-        test = reproducers.read(None if run else str(target), run, arguments)
-        pins = (str(target), *pins) if run else pins
-        return search(test, pins, Options(**options), say, Path(patch) if patch else None)
+    test = reproducers.read(None if run else str(target), run, arguments)
+    how = (Options(**options), say, Path(patch) if patch else None)
+    report: Explanation = presented(
+        lambda: search(test, (str(target), *pins) if run else pins, *how), say
+    )
+    return report
 
 
 def search(

@@ -14,6 +14,7 @@ from packaging.version import InvalidVersion, Version
 from bugbook.diagnose import undeclared
 from bugbook.envs.pins import in_step, name_of, version_of
 from bugbook.system.errors import BugbookError, Uninstallable
+from bugbook.system.wording import option
 from bugbook.trials.engine import Engine
 from bugbook.trials.judge import Judge
 from bugbook.trials.recipes import Recipe
@@ -99,7 +100,9 @@ class Releases:
         ]
         for version in filter(None, (self.named, good)):
             if version not in versions:
-                raise BugbookError(f"{version} is not between --from and --to")
+                raise BugbookError(
+                    f"{version} is not between {option('--from')} and {option('--to')}"
+                )
         return versions
 
     def in_step(self, version: str) -> list[str]:

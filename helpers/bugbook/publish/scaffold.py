@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bugbook.cases import ipynb
 from bugbook.cases.catalog import Case
-from bugbook.diagnose import sweep, timelines, wording
+from bugbook.diagnose import sweep, timelines
 from bugbook.diagnose.bisector import Bisector
 from bugbook.diagnose.releases import Releases, Span
 from bugbook.diagnose.reports.timeline import Timeline
@@ -52,10 +52,9 @@ def new(
 
     The options are those of `bugbook.bisect`. With a name alone, it writes an example to edit.
     """
-    with wording.errors_for_python():
-        test = reproducers.read(str(target), None, arguments) if target else None
-        options = Options(companions, python, match, timeout, device=device, jobs=jobs)
-        return write(name, Path(out), test, pin, Span(since, until, good=good), options, say)
+    test = reproducers.read(str(target), None, arguments) if target else None
+    options = Options(companions, python, match, timeout, device=device, jobs=jobs)
+    return write(name, Path(out), test, pin, Span(since, until, good=good), options, say)
 
 
 def write(

@@ -11,6 +11,7 @@ from bugbook.envs.index import Release
 from bugbook.envs.pins import applies, name_of, split_marker, version_of
 from bugbook.envs.requirements import Wanted, replaced
 from bugbook.system.errors import BugbookError, Uninstallable
+from bugbook.system.wording import option
 from bugbook.trials.inputs import Inputs
 from bugbook.trials.recipes import Recipe, full_version
 from bugbook.trials.resolver import OWN_PYTHON, Resolver
@@ -24,7 +25,7 @@ def recipe(inputs: Inputs, side: Wanted, like: Recipe | None = None) -> Recipe:
     if side.day and not inputs.requirements and inputs.unknown_needs:
         raise BugbookError(
             f"nothing says what to install as of {side.name}. {inputs.unknown_needs}. "
-            "Give the packages with --with, or in the notebook's %pip install lines"
+            f"Give the packages with {option('--with')}, or in the notebook's %pip install lines"
         )
     preferred = like.minor if like and not side.day else ""
     minors = inputs.resolver.pythons(side.day, side.python, preferred)
@@ -125,7 +126,8 @@ def _without_system_packages(
     minor = min(minors[:PYTHONS_TRIED], key=lambda minor: len(lacking(minor)))
     if left_out := lacking(minor):
         resolver.note(
-            f"In {side.name}: these have no wheel on the index and are left out, unless --with "
+            f"In {side.name}: these have no wheel on the index and are left out, unless "
+            f"{option('--with')} "
             f"names them: {', '.join(left_out)}."
         )
     kept = [item for item in side.requirements if item not in left_out]

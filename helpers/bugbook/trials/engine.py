@@ -23,6 +23,7 @@ from bugbook.system import cache, hardware, processes
 from bugbook.system.errors import BugbookError, SearchInterrupted, Uninstallable
 from bugbook.system.hardware import CPU, UNCHOSEN, Device
 from bugbook.system.text import listed
+from bugbook.system.wording import option
 from bugbook.trials import denials
 from bugbook.trials.attempts import inventory_for
 from bugbook.trials.crew import Crew
@@ -85,7 +86,8 @@ class Engine:
             self._stack = stack.pop_all()
         if self._accelerator and not self.options.jobs:
             self.say(
-                f"Trials take turns on the {self._accelerator.name}; --device cpu runs several"
+                f"Trials take turns on the {self._accelerator.name}; "
+                f"{option('--device', 'cpu')} runs several"
             )
         if self._journal.outcomes:
             self.say(f"Resuming, with {len(self._journal.outcomes)} trials already made")
@@ -159,7 +161,8 @@ class Engine:
         if left_out:
             names = listed(left_out, show=_shown)
             notes.append(
-                f"Left out of the test's private copy: {names}. If it needs them, use --share."
+                f"Left out of the test's private copy: {names}. "
+                f"If it needs them, use {option('--share')}."
             )
         if self._originals and not self.test.case:
             notes.append(
@@ -168,7 +171,10 @@ class Engine:
             )
         if self._unwritten:
             names = listed(map(_shown, sorted(self._unwritten)))
-            notes.append(f"The test was not allowed to write to {names}. If it must, use --share.")
+            notes.append(
+                f"The test was not allowed to write to {names}. "
+                f"If it must, use {option('--share')}."
+            )
         return notes
 
     def _new_worker(self) -> Worker:
@@ -230,7 +236,8 @@ class Engine:
             raise BugbookError(
                 f"the test fails after it was denied a write to {denied[-1]}, which is "
                 f"outside its private copy: {outcome.failure.summary()}. Have it write to a "
-                "relative path, or name a real file or folder that it may change with --share"
+                f"relative path, or name a real file or folder that it may change with "
+                f"{option('--share')}"
             )
         return replace(outcome, denied=denied)
 

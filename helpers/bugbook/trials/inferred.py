@@ -11,6 +11,7 @@ from bugbook.envs.pins import name_of
 from bugbook.envs.requirements import Project, Wanted
 from bugbook.system.errors import BugbookError, Uninstallable
 from bugbook.system.text import one_line
+from bugbook.system.wording import option
 from bugbook.trials.imports import Imports
 from bugbook.trials.reproducers import Reproducer
 from bugbook.trials.resolver import PYTHONS_TRIED, Resolver
@@ -34,7 +35,10 @@ class Inferred:
         added = ", ".join(sorted(names, key=lambda text: text.lstrip("`").lower()))
         notes = [f"Inferred from the imports: {added}."] if added else []
         if self.left_out or self.optional:
-            notes.append(f"Imported but not installed: {self.reasons}. Add a package with --with.")
+            notes.append(
+                f"Imported but not installed: {self.reasons}. "
+                f"Add a package with {option('--with')}."
+            )
         return notes
 
     @property
@@ -94,7 +98,7 @@ def _uncovered(imported: Iterable[str], packages: set[str]) -> list[str]:
 def _choose(module: str, named: set[str], listed: set[str], test: Reproducer) -> tuple[str, str]:
     """The package for a module, or else the reason why there is none."""
     if (test.start / "src" / _top(module) / "__init__.py").is_file():
-        return "", "your project, which `--with .` installs"
+        return "", f"your project, which `{option('--with', '.')}` installs"
     if _own(module) in listed:
         return _own(module), ""
     if theirs := listed & modules.providers(module):

@@ -8,6 +8,7 @@ from bugbook.envs.index import allows
 from bugbook.envs.pins import name_of
 from bugbook.envs.requirements import Project, Wanted, replaced
 from bugbook.system.errors import BugbookError
+from bugbook.system.wording import option
 from bugbook.trials import projects, reproducers
 from bugbook.trials import sides as old_and_new
 from bugbook.trials.inferred import infer
@@ -47,14 +48,18 @@ class Inputs:
         if python and (version := re.fullmatch(r"(?:c?python@?)?(3\.\d+(\.\d+)?)", python)):
             self._python = f"=={version[1]}.*"
             if not any(allows(self._python, minor) for minor in pythons.MINORS):
-                raise BugbookError(f"--python {python}: use {pythons.MINORS[0]} or a later release")
+                raise BugbookError(
+                    f"{option('--python', python)}: use {pythons.MINORS[0]} or later"
+                )
         elif python:
             self._interpreter = pythons.base(pythons.at(python, ", or a version such as 3.11"))
             self._python = f"=={full_version(self._interpreter)}"
         for side in self.sides if python else ():
             side.python = ""
             if side.interpreter:
-                self.notes.append(f"--python does not apply to {side.name}, which has its own.")
+                self.notes.append(
+                    f"{option('--python')} does not apply to {side.name}, which has its own."
+                )
 
     def prepare(self, workplace: Workplace) -> None:
         """Sets `requirements`, `local_names` and `resolver`. A project may have to be built.
@@ -68,7 +73,9 @@ class Inputs:
         for project in self.projects:
             its = projects.wanted(project, workplace)
             if unknown := {p.folder for p in its.projects} - {p.folder for p in self.projects}:
-                raise BugbookError(f"{its.name} needs another project. Add --with {min(unknown)}")
+                raise BugbookError(
+                    f"{its.name} needs another project. Add {option('--with', str(min(unknown)))}"
+                )
             if named.get(its.name, project).folder != project.folder:
                 self.notes.append(f"{its.name} is installed from {project.folder} in every trial.")
             named[its.name] = project

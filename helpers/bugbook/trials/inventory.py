@@ -11,6 +11,7 @@ from pathlib import Path
 
 from bugbook.system import cache, processes, snapshots
 from bugbook.system.errors import BugbookError
+from bugbook.system.wording import option
 from bugbook.trials.repositories import git_folders
 
 MOST_FILES, MOST_BYTES = 10_000, 250_000_000
@@ -42,7 +43,9 @@ class Inventory:
         self.shared = [Path(os.path.abspath(os.path.expanduser(path))) for path in share]
         for path in self.shared:
             if not path.exists():
-                raise BugbookError(f"--share {path}: there is no such file or folder")
+                raise BugbookError(
+                    f"{option('--share', str(path))}: there is no such file or folder"
+                )
         roots, self._alone = set(roots), alone
         self.roots = sorted(root for root in roots if not roots.intersection(root.parents))
         self._prefixes = tuple(os.path.join(root, "") for root in self.roots)

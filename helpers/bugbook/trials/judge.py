@@ -7,9 +7,11 @@ from pathlib import Path
 
 from bugbook.kernel.failures import EXIT, HANG, Failure
 from bugbook.kernel.sameness import Likeness, likeness
+from bugbook.system import wording
 from bugbook.system.errors import BugbookError, NotTheBug
 from bugbook.system.secrets import redact
 from bugbook.system.text import one_line
+from bugbook.system.wording import option
 from bugbook.trials import places, printed
 from bugbook.trials.drift import Drift
 from bugbook.trials.outcomes import Outcome
@@ -32,7 +34,9 @@ class Judge:
         try:
             self._match = re.compile(match) if match else None
         except re.error as error:
-            raise BugbookError(f"--match is not a regular expression: {error}") from None
+            raise BugbookError(
+                f"{option('--match')} is not a regular expression: {error}"
+            ) from None
         self._test, self._has_passed = test, has_passed
         self.failure: Failure | None = None  # The bug, if it is one that fails.
         self.earlier_forms: list[Failure] = []  # How older releases fail in the same place.
@@ -72,7 +76,7 @@ class Judge:
         if failure and outcome.lacks:
             raise NotTheBug(
                 f"the test needs {outcome.lacks}, which is not in its private copy of your files. "
-                f"--share {outcome.lacks} lets it read and write the real one"
+                f"{option('--share', outcome.lacks)} lets it read and write the real one"
             )
         is_trusted = self._match or self._test.expects or self._has_passed
         if failure and not is_trusted and (fault := _fault(outcome)):
@@ -170,7 +174,7 @@ def _fault(outcome: Outcome) -> str:
     failure = shown(outcome.failure)
     in_own_code = not failure.frames or failure.frames[-1].own
     if in_own_code and (missing := re.fullmatch(r"No module named '(\w+)'", failure.message)):
-        return f"the test imports {missing[1]}; add its package with --with"
+        return f"the test imports {missing[1]}; add its package with {option('--with')}"
     if all(frame.own for frame in failure.frames) and failure.name in MISTAKES:
         return f"the test itself is at fault: {failure.summary()}"
     if failure.name == "UsageError" and "magic function" in failure.message:
@@ -178,7 +182,9 @@ def _fault(outcome: Outcome) -> str:
     if usage := re.search(
         r"the following arguments are required.*|Missing (argument|option).*", outcome.err
     ):
-        return f"the test says: {usage[0]}. Give its arguments last, after --"
+        where = "last, after --" if wording.on_command_line else "in arguments=[...]"
+        return f"the test says: {usage[0]}. Give its arguments {where}"
     if failure.name == EXIT and re.search(r"status 12[67]\b", failure.message):
-        return f"the command cannot be run; add its package with --with. {failure.summary()}"
+        advice = f"add its package with {option('--with')}"
+        return f"the command cannot be run; {advice}. {failure.summary()}"
     return ""

@@ -11,6 +11,7 @@ from pathlib import Path
 from bugbook.system import cache, snapshots
 from bugbook.system.errors import BugbookError
 from bugbook.system.text import listed
+from bugbook.system.wording import option
 from bugbook.trials.inventory import MOST_BYTES, MOST_FILES, Inventory
 
 # In quotes, where it may have spaces, and as a word of a command or a URL.
@@ -42,7 +43,7 @@ class Originals:
             raise BugbookError(
                 f"{listed(map(os.path.relpath, changed))} changed during the search, and this "
                 f"system cannot deny a test's writes. {where or 'It was too large to copy'}. "
-                "If the test must write there, use --share"
+                f"If the test must write there, use {option('--share')}"
             )
 
     def close(self) -> None:

@@ -19,6 +19,7 @@ from bugbook.kernel.client import Request
 from bugbook.notebook.cells import Cell
 from bugbook.system import cache
 from bugbook.system.errors import BugbookError
+from bugbook.system.wording import option
 from bugbook.trials import installs
 
 SCRIPT_HEADER = re.compile(r"(?ms)^# /// script *\n(.*?)^# /// *$")  # PEP 723
@@ -85,7 +86,9 @@ class Reproducer:
 def read(target: str | None, run: str | None = None, arguments: Sequence[str] = ()) -> Reproducer:
     """`target` is a file, a pytest id or a case. `run` is a command line, in its place."""
     if bool(target) == bool(run):
-        raise BugbookError("give one test: a script, a notebook, a pytest id, or --run COMMAND")
+        raise BugbookError(
+            f"give one test: a script, a notebook, a pytest id, or {option('--run', 'COMMAND')}"
+        )
     if not target:
         line = " ".join([str(run), *map(shlex.quote, arguments)])
         return _command(line, ["sh", "-c", line], ["sh", "-c", line])

@@ -21,6 +21,7 @@ from bugbook.envs.pins import name_of, version_of
 from bugbook.envs.pythons import MINORS
 from bugbook.envs.requirements import Wanted
 from bugbook.system.errors import BugbookError, Uninstallable
+from bugbook.system.wording import option
 from bugbook.trials.origins import Origins
 from bugbook.trials.recipes import Recipe, full_version
 
@@ -116,7 +117,9 @@ class Resolver:
             except Uninstallable as error:
                 errors.append(error)
         if errors and (bare := re.search(r"(\S+) ha(?:s|ve) no usable wheels", str(errors[0]))):
-            raise Uninstallable(f"no wheel of {bare[1]} for this system; --allow-source builds it")
+            raise Uninstallable(
+                f"no wheel of {bare[1]} for this system; {option('--allow-source')} builds it"
+            )
         raise errors[0] if errors else Uninstallable(self._no_wheel(requirements, python))
 
     def resolve(
@@ -264,7 +267,7 @@ class Resolver:
         return [r for r in releases if requirement.specifier.contains(r.version, prereleases=True)]
 
     def _no_wheel(self, requirements: Sequence[str], python: str) -> str:
-        hint = "" if self.source else "; --allow-source builds it"
+        hint = "" if self.source else f"; {option('--allow-source')} builds it"
         minors = [m for m in ([python] if python else MINORS) if allows(self._requires_python, m)]
         python = python or self._requires_python
         where = f"Python {python} on this system" if python else "this system"

@@ -15,6 +15,7 @@ from bugbook.kernel.client import Kernel
 from bugbook.system import cache, snapshots, variables
 from bugbook.system.errors import BugbookError
 from bugbook.system.hardware import CPU, Device
+from bugbook.system.wording import option
 from bugbook.trials import projects, tools
 from bugbook.trials.attempts import PLUGIN, attempt
 from bugbook.trials.inventory import Inventory
@@ -135,7 +136,9 @@ class Worker:
         """What a trial did must not decide the next."""
         added, altered = snapshots.changes(self.environment.path, self._clean)
         if any(name.endswith(".dist-info") for name in (*added, *altered)):
-            raise BugbookError("the test installs packages itself. Give them with --with instead")
+            raise BugbookError(
+                f"the test installs packages itself. Give them with {option('--with')} instead"
+            )
         for name in added:
             snapshots.remove(self.environment.path / name)
         if altered:  # It is made again.

@@ -1,10 +1,10 @@
 """Show the report of any search: in a terminal, as a value in Python, and in a notebook."""
 
 import html
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from bugbook.diagnose import wording
+from bugbook.notebook import records
 from bugbook.system.secrets import redact
 from bugbook.system.text import code_span, escaped, fenced, one_line, printable, table
 
@@ -17,6 +17,8 @@ DIFF_STYLES = {
     "@@": "background:rgba(56,139,253,.15)",
 }
 INTERRUPTED = "The search was interrupted, so nothing is confirmed. Repeat it to resume."
+
+_shown_in_this_cell: list[int] = []
 
 
 class Code(NamedTuple):
@@ -32,7 +34,7 @@ class Table(NamedTuple):
     headings: Sequence[str] = ()
 
 
-Block = list[str] | Code | Table  # The first is sentences of our own, which may name options.
+Block = list[str] | Code | Table  # The first is sentences.
 
 
 class Report:
@@ -40,11 +42,11 @@ class Report:
         """Those that are empty are left out."""
         raise NotImplementedError
 
-    def text(self, reword: Callable[[str], str] = str) -> str:
+    def text(self) -> str:
         blocks = []
         for part in self.parts():
             if isinstance(part, list):
-                title, body = "", "\n".join(one_line(reword(redact(s)), 2000) for s in part)
+                title, body = "", "\n".join(one_line(redact(s), 2000) for s in part)
             elif isinstance(part, Code):
                 title, body = part.title, printable(part.text).rstrip()
             else:
@@ -57,13 +59,36 @@ class Report:
         return "\n\n".join(blocks)
 
     def __repr__(self) -> str:
-        return self.text(wording.for_python)
+        return self.text()
+
+    def show(self) -> None:
+        """In a notebook."""
+        forms = {"text/plain": self.text(), "text/markdown": self._repr_markdown_()}
+        if as_page := getattr(self, "_repr_html_", None):
+            forms["text/html"] = as_page()
+        records.shell().display_pub.publish(forms)
+
+    def show_once(self) -> None:
+        """Now, and not again if it is also the value of this cell."""
+        events = records.shell().events
+
+        def after_cell(_: object) -> None:
+            _shown_in_this_cell.remove(id(self))
+            events.unregister("post_run_cell", after_cell)
+
+        self.show()
+        _shown_in_this_cell.append(id(self))
+        events.register("post_run_cell", after_cell)
+
+    def _ipython_display_(self) -> None:
+        if id(self) not in _shown_in_this_cell:
+            self.show()
 
     def _repr_markdown_(self) -> str:
         blocks = []
         for part in self.parts():
             if isinstance(part, list):
-                blocks += [escaped(wording.for_python(redact(sentence))) for sentence in part]
+                blocks += [escaped(redact(sentence)) for sentence in part]
             elif isinstance(part, Code):
                 blocks += (
                     [escaped(part.title), fenced(part.text, part.language)] if part.text else []
@@ -83,7 +108,7 @@ def as_html(parts: Sequence[Block]) -> str:
     blocks = []
     for part in parts:
         if isinstance(part, list):
-            blocks += [_tag("p", wording.for_python(redact(sentence))) for sentence in part]
+            blocks += [_tag("p", redact(sentence)) for sentence in part]
         elif isinstance(part, Code) and part.folded:
             blocks.append(f"<details>{_tag('summary', part.text)}{_diff(part.folded)}</details>")
         elif isinstance(part, Code):

@@ -5,21 +5,23 @@ from dataclasses import dataclass, field
 from itertools import groupby, pairwise
 from typing import Any
 
-from bugbook.diagnose import walk, wording
+from bugbook.diagnose import walk
 from bugbook.diagnose.reports.render import INTERRUPTED, Block, Code, Report, Table
 from bugbook.system.text import code_span, escaped, fenced, one_line, printable
+from bugbook.system.wording import option
 from bugbook.trials.verdicts import BAD, GOOD, SKIP
 
 MARKS = {GOOD: "✓", BAD: "✗", SKIP: "?"}
 UNTESTED = "The releases in between could not be tested"
 NO_FAILURE = (
     "So there is no failure to search for. If it fails for you, pin your other packages with "
-    "--with and your Python with --python. If the bug is a warning or a wrong output, give "
-    "--match or --good."
+    f"{option('--with')} and your Python with {option('--python')}. If the bug is a warning or "
+    f"a wrong output, give {option('--match')} or {option('--good')}."
 )
 UNSURE = (
     "No release passed, so this may be the test's set-up and not a bug: check the files and "
-    "arguments that it needs, and any limit of the range. If it is the bug, say so with --match."
+    f"arguments that it needs, and any limit of the range. If it is the bug, "
+    f"say so with {option('--match')}."
 )
 
 
@@ -105,7 +107,7 @@ class Timeline(Report):
         if unprobed := len(self.releases) - len(self.probes):
             lines.append(
                 f"{unprobed} of {len(self.releases)} releases were not run, so their results "
-                "are inferred. --all tests every release."
+                f"are inferred. {option('--all')} tests every release."
             )
         return lines
 
@@ -158,13 +160,13 @@ class Timeline(Report):
         ]
         return "\n\n".join(filter(None, parts))
 
-    def _ipython_display_(self) -> None:
+    def show(self) -> None:
         """The figure, then in words what it cannot hold."""
         from bugbook.diagnose.reports import figure  # Only a notebook has what it imports.
 
         outcomes = self.outcomes
         figure.show(self.package, {version: outcomes.get(version, "") for version in self.releases})
-        lines = [wording.for_python(line) for line in self.conclusion()]
+        lines = self.conclusion()
         lines += [
             f"Cannot tell on {span(versions)}: {detail}"
             for outcome, versions, detail in self.spells()
