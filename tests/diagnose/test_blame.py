@@ -161,7 +161,7 @@ def test_a_new_look_of_pytests_report_is_no_failure_and_a_printed_change_is_show
     write({"repro.py": "def test_it(): pass"})
     sides = freeze("pytest==1.0", "pytest==2.0")
     assert answer("blame", *sides)["status"] == "passes"
-    assert "prints 20 in place of 10" == answer("blame", *sides, "--", "-s")["culprits"][0]["error"]
+    assert answer("blame", *sides, "--", "-s")["culprits"][0]["error"] == "prints 20 in place of 10"
 
 
 def test_a_package_that_only_had_to_move_with_the_culprit_is_not_blamed(index):

@@ -13,7 +13,8 @@ from bugbook.trials.outcomes import Outcome, Warned
 from bugbook.trials.recipes import Recipe
 
 # How much likelier a package is to be the culprit than one that the test never imported.
-NAMED_IN_THE_ERROR, IN_THE_TRACEBACK, IMPORTED_THERE, IMPORTED = 3000, 2000, 1000, 100
+NAMED_IN_THE_ERROR, IN_THE_TRACEBACK, USED_THERE = 3000, 2000, 1500
+IMPORTED_THERE, IMPORTED = 1000, 100
 IMPORT = re.compile(r"(?m)^\s*(?:from|import) (\w+)(.*)")
 DEPRECATION = re.compile("Deprecat|Future|Remov")
 NAME = re.compile(r"""['"`]([A-Za-z_][\w.]*)['"`]""")
@@ -54,21 +55,19 @@ def warning_for(failure: Failure, warnings: Sequence[Warned]) -> str | None:
 
 def _odds(outcome: Outcome, test: str, site_packages: Path) -> Mapping[str, float]:
     failure = outcome.failure or Failure("")
-    last = site_packages / failure.frames[-1].path if failure.frames else site_packages
-    source = (
-        last.read_text("utf-8", "replace")
-        if last.is_file() and not failure.frames[-1].own
-        else test
-    )
+    libraries = libraries_in(failure)
+    files = [site_packages / frame.path for frame in failure.frames if not frame.own]
+    last = next((file for file in files[::-1] if libraries and file.is_file()), None)
+    source = last.read_text("utf-8", "replace") if last else test
     odds = dict.fromkeys(outcome.imported, IMPORTED)
     odds |= {module: IMPORTED_THERE for module, _ in IMPORT.findall(source)}
-    said = set(re.findall(r"\w+", f"{failure.gist[:300]} {failure.own_line[1]}")) - {"as", "import"}
-    odds |= {
-        module: NAMED_IN_THE_ERROR
-        for module, rest in IMPORT.findall(test)
-        if not libraries_in(failure) and not said.isdisjoint([module, *re.findall(r"\w+", rest)])
-    }
-    odds |= {module: IN_THE_TRACEBACK + depth for depth, module in enumerate(libraries_in(failure))}
+    words = set(re.findall(r"\w+", failure.gist[:200]))
+    on_the_line = {*words, *re.findall(r"\w+", failure.own_line[1])} - {"as", "import"}
+    for module, names in IMPORT.findall(test):
+        if not on_the_line.isdisjoint([module, *re.findall(r"\w+", names)]):
+            odds[module] = USED_THERE
+    odds |= {module: IN_THE_TRACEBACK + depth for depth, module in enumerate(libraries)}
+    odds |= {module: NAMED_IN_THE_ERROR for module in words.intersection(outcome.imported)}
     return {
         name: max((odds.get(module, 1) for module in package.modules), default=1)
         for name, package in outcome.packages.items()

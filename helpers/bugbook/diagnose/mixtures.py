@@ -84,7 +84,7 @@ class Mixtures:
         recipes = list(map(self.recipe, sets))
         verdicts = await asyncio.gather(*map(evidence.steady_verdict, recipes))
         for changes, verdict in zip(sets, verdicts, strict=True):
-            if changes in self._told:
+            if not changes or changes in self._told:
                 continue
             self._told.add(changes)
             names = [name for name in self._order if name in changes]
