@@ -109,6 +109,14 @@ def test_another_failure_is_never_a_pass(index, letters, last_good, first_bad, u
     assert found == [last_good, first_bad, undecided]
 
 
+def test_a_warning_from_an_unrelated_import_is_not_offered(index):
+    index.add("noisy", "1.0", "import warnings; warnings.warn('old', DeprecationWarning)")
+    releases(index, "a", "import noisy", "raise OSError", requires=["noisy"])
+    write({"repro.py": "import a"})
+    (culprit,) = answer("blame", *DATES, "repro.py", "--with", "a")["culprits"]
+    assert (culprit["where"], culprit["warning"]) == ("repro.py:1", None)
+
+
 def test_a_dependency_that_vanished_is_blamed_on_the_release_that_dropped_it(index):
     index.add("extra", "1.0")
     for n in range(1, 6):

@@ -1,7 +1,7 @@
 """What a failing trial suggests: which packages to try first, and which warning foretold it."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from itertools import dropwhile
 from pathlib import Path
@@ -16,7 +16,7 @@ from bugbook.trials.recipes import Recipe
 NAMED_IN_THE_ERROR, IN_THE_TRACEBACK, USED_THERE = 3000, 2000, 1500
 IMPORTED_THERE, IMPORTED = 1000, 100
 IMPORT = re.compile(r"(?m)^\s*(?:from|import) (\w+)(.*)")
-DEPRECATION = re.compile("Deprecat|Future|Remov")
+DEPRECATION = re.compile("[Dd]eprecat|Future|Remov")
 NAME = re.compile(r"""['"`]([A-Za-z_][\w.]*)['"`]""")
 
 
@@ -33,24 +33,29 @@ def libraries_in(failure: Failure | None) -> list[str]:
     return [frame.path.partition("/")[0].removesuffix(".py") for frame in frames if not frame.own]
 
 
-def warning_for(failure: Failure, warnings: Sequence[Warned]) -> str | None:
-    """A deprecation that names what the error names, or else one given at the failing line."""
-    frame = places.own_frame(failure)
-    names = {name.rpartition(".")[2] for name in NAME.findall(failure.gist.partition("\n")[0])[-1:]}
+def warning_for(
+    failure: Failure, warnings: Sequence[Warned], modules: Collection[str]
+) -> str | None:
+    """The deprecation that names what the error names, or else a warning given at the same line.
 
-    def fit(warned: Warned) -> tuple[bool, bool]:
-        is_there = bool(
-            frame and (warned.file, warned.number) == (places.file_of(frame), frame.number)
-        )
-        return not names.isdisjoint(re.findall(r"\w+", warned.message)), is_there
+    One line can import a great deal, so there the warning must also come from a file in the
+    traceback, or from one of the culprit's `modules`.
+    """
+    frame, files = places.own_frame(failure), set(map(places.file_of, failure.frames))
+    line = (places.file_of(frame), frame.number) if frame else None
+    quoted = NAME.findall(failure.gist.partition("\n")[0])
+    name = quoted[-1].rpartition(".")[2] if quoted else None
 
-    likely = [
-        w for w in warnings if DEPRECATION.search(w.category) or "deprecat" in w.message.lower()
-    ]
-    best = max(likely, key=fit, default=None)
-    if not best or not any(fit(best)):
-        best = next((w for w in warnings if fit(w)[1] and w.category != "ResourceWarning"), None)
-    return f"{best.category}: {best.message.strip()}" if best else None
+    def fit(warned: Warned) -> tuple[bool, bool, bool]:
+        is_deprecation = bool(DEPRECATION.search(f"{warned.category} {warned.message}"))
+        module = warned.source.rpartition("site-packages/")[2].partition("/")[0]
+        is_related = warned.source in files or (is_deprecation and module in modules)
+        is_there = is_related and (warned.file, warned.number) == line
+        is_named = is_deprecation and name in re.findall(r"\w+", warned.message)
+        return is_named, is_there and is_deprecation, is_there
+
+    best = max(warnings, key=fit, default=None)
+    return f"{best.category}: {best.message.strip()}" if best and any(fit(best)) else None
 
 
 def _odds(outcome: Outcome, test: str, site_packages: Path) -> Mapping[str, float]:

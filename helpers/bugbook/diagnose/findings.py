@@ -59,7 +59,9 @@ async def warning(evidence: Evidence, boundary: Boundary) -> str | None:
     failure = (await evidence.outcome(boundary.bad)).failure
     if not failure:
         return None
-    said = clues.warning_for(failure, (await evidence.engine.run(listening)).warnings)
+    outcome = await evidence.engine.run(listening)
+    package = outcome.packages.get(boundary.package)
+    said = clues.warning_for(failure, outcome.warnings, package.modules if package else ())
     return said and one_line(shown_text(said), 600)
 
 

@@ -67,7 +67,7 @@ def note_warnings(notes: Notes) -> None:
         while frame and not frame.f_code.co_filename.startswith(own):
             frame = frame.f_back
         if frame:
-            said = [warning.category.__name__, str(warning.message)[:2000]]
+            said = [warning.category.__name__, str(warning.message)[:2000], warning.filename]
             notes.add("warning", json.dumps([*said, frame.f_code.co_filename, frame.f_lineno]))
         show(warning)
 

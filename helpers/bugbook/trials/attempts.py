@@ -203,7 +203,8 @@ def _as_the_user_knows_it(
         read=read,
         parts=parts,
         warnings=[
-            w._replace(message=plain(w.message), file=plain(w.file)) for w in outcome.warnings
+            w._replace(message=plain(w.message), source=plain(w.source), file=plain(w.file))
+            for w in outcome.warnings
         ],
         shown=json.loads(plain(json.dumps(outcome.shown, ensure_ascii=False))),
     )

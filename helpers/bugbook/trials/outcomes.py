@@ -13,6 +13,7 @@ WHOLE = ""  # Names the part that is a whole script, or else all that is not in 
 class Warned(NamedTuple):
     category: str
     message: str
+    source: str  # The file that Python names in the warning.
     file: str  # With `number`, the innermost line of the user's own code that was running.
     number: int
 
