@@ -117,6 +117,24 @@ def test_a_warning_from_an_unrelated_import_is_not_offered(index):
     assert (culprit["where"], culprit["warning"]) == ("repro.py:1", None)
 
 
+def test_a_cell_that_only_lacks_an_earlier_result_names_no_culprit(index):
+    """`b` 2.0 needs the old `base`, in two ways. The last cell fails whenever another has."""
+    releases(index, "base", *losing(3, first=3, second=2))
+    releases(index, "a", *losing(3, f=3))
+    uses = "import base\nbase.first()\nbase.second()\ndef g(x): return x"
+    releases(index, "b", uses, uses, "", requires=["base"])
+    found = answer(
+        "blame",
+        *DATES,
+        notebook("%pip install a b\nimport a\nimport b", "x = a.f()", "y = b.g(x)", "y"),
+    )
+    assert {(c["package"], c["where"]) for c in found["culprits"]} == {
+        ("a", "cell 2, line 1"),
+        ("b", "cell 3, line 1"),
+    }
+    assert found["constraints"] == ["a<3.0", "b<3.0", "base<2.0"]
+
+
 def test_a_dependency_that_vanished_is_blamed_on_the_release_that_dropped_it(index):
     index.add("extra", "1.0")
     for n in range(1, 6):

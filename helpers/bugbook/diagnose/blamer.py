@@ -269,19 +269,23 @@ class Blamer:
 
     async def _others(self, cause: Cause, failing: Sequence[str], pending: list[str]) -> list[str]:
         """Add to the cause the other parts that its release breaks. Returns the rest."""
-        if len(failing) == 1:
-            return pending
+        if len(failing) == 1 or not cause.culprits:
+            return []
         boundary, scope = cause.boundaries[0], self.parts.scope(failing)
         sides = (boundary.good, boundary.bad)
         good, bad = await asyncio.gather(*(self._engine.run(side.scoped(scope)) for side in sides))
-        whole, broken, left = await self.parts.run(cause.bad), [], []
+        whole, broken = await self.parts.run(cause.bad), []
+        left: list[str] = []
         for part in failing:
             judge = Judge(self._engine.test, has_passed=True)
             judge.learn(whole.of(part), part)
             before, after = (judge(outcome.of(part)).outcome for outcome in (good, bad))
             if (before, after) == (GOOD, BAD) or (good.of(part).passed and bad.of(part).failure):
                 broken.append(part)
-            if part in pending and (before == BAD or after == GOOD):
+            # A cell that fails after another may only lack that one's results. If it has a cause of
+            # its own, it fails again when this one is held back.
+            is_first = self.parts.may_depend_on(good, part) <= set(left)
+            if part in pending and (after == GOOD or (before == BAD and is_first)):
                 left.append(part)
         for culprit in cause.culprits:
             culprit.tests = list(
@@ -344,8 +348,8 @@ def _notes(cause: Cause) -> list[str]:
     first, notes = cause.boundaries[0], []
     if not cause.culprits:
         notes.append(
-            f"{first.package} is not to blame, but the releases that are held back do not work "
-            f"with {first.package} {first.first_bad or 'absent'}."
+            f"The old releases do not work with {first.package} {first.first_bad or 'absent'}. "
+            "That is not a cause, but it is held back too."
         )
     elif len(cause.boundaries) > 1:
         together = " and ".join(boundary.package for boundary in cause.boundaries)

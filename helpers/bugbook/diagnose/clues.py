@@ -72,7 +72,7 @@ def _odds(outcome: Outcome, test: str, site_packages: Path) -> Mapping[str, floa
         if not on_the_line.isdisjoint([module, *re.findall(r"\w+", names)]):
             odds[module] = USED_THERE
     odds |= {module: IN_THE_TRACEBACK + depth for depth, module in enumerate(libraries)}
-    odds |= {module: NAMED_IN_THE_ERROR for module in words.intersection(outcome.imported)}
+    odds |= dict.fromkeys(words.intersection(outcome.imported), NAMED_IN_THE_ERROR)
     return {
         name: max((odds.get(module, 1) for module in package.modules), default=1)
         for name, package in outcome.packages.items()

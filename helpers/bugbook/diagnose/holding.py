@@ -62,8 +62,9 @@ class Holding(NamedTuple):
                 found[name] = f"{name}{sign}={good}" if limit.undecided else f"{name}{sign}{bad}"
             elif name != PYTHON:  # No release is below 0, so that keeps a package out.
                 found[name] = held.lines.get(name, f"{name}<0")
+        is_pinned = not self.engine.inputs.sides[1].day  # Otherwise a resolver moves the others.
         for name in held.differences(self.new):
-            if name in held.lines and name in self.new.lines or name in supplied:
+            if name in supplied or (is_pinned and name in held.lines and name in self.new.lines):
                 found.setdefault(name, held.lines[name])
         if held.interpreter != self.new.interpreter:
             found[PYTHON] = (

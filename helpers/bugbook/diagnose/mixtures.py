@@ -84,10 +84,10 @@ class Mixtures:
         recipes = list(map(self.recipe, sets))
         verdicts = await asyncio.gather(*map(evidence.steady_verdict, recipes))
         for changes, verdict in zip(sets, verdicts, strict=True):
-            if not changes or changes in self._told:
-                continue
-            self._told.add(changes)
             names = [name for name in self._order if name in changes]
+            if not names or frozenset(names) in self._told:
+                continue
+            self._told.add(frozenset(names))
             moves = listed(f"{n} to {self.bad.versions.get(n, 'absent')}" for n in names)
             engine.say(f"Changing only {moves}: {verdict.outcome}  {one_line(verdict.detail, 80)}")
         outcomes = [verdict.outcome for verdict in verdicts]

@@ -6,6 +6,7 @@ A script has one part, WHOLE. A command has one for each test if it runs pytest.
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 
 from bugbook.kernel.failures import Failure
 from bugbook.kernel.sameness import is_fatal, same_words
@@ -105,7 +106,10 @@ class Parts:
         seen = (await self.run(bad)).of(part)
         scope = self.scope([part])
         evidence: Evidence | None = self.evidence(part, scope, failed)
-        if evidence and scope != self.whole:
+        if self._kind == "notebook":  # A run of all cells is also a run of the first ones.
+            for side in (self._old, bad):
+                engine.runs[side.scoped(scope)][:1] = engine.runs[side.scoped(self.whole)][:1]
+        elif evidence and scope != self.whole:
             evidence.start(bad)
             passes_alone = (await evidence.outcome(self._old)).passed
             alone = (await evidence.outcome(bad)).failure
@@ -125,10 +129,24 @@ class Parts:
         self.notes.append(f"{part} fails only in some runs, and is left out.")
         return None
 
+    def may_depend_on(self, outcome: Outcome, part: str) -> set[str]:
+        """The cells above it that fail here, except those in spite of which it has passed."""
+        found = set(self._failed_earlier(outcome, part))
+        for runs in self._engine.runs.values() if found else ():
+            for run in (run.result() for run in runs if run.done()):
+                if part in run.parts and run.of(part).passed:
+                    found -= set(self._failed_earlier(run, part))
+        return found
+
     def follows(self, outcome: Outcome, first: str, other: str) -> bool:
         """Whether the other's failure is likely to be of the same origin as the first's."""
         one, two = outcome.of(first).failure, outcome.of(other).failure
         return self._kind == "notebook" or bool(one and two and same_words(one, two))
+
+    def _failed_earlier(self, outcome: Outcome, part: str) -> list[str]:
+        """Tests are taken to be independent, so this finds only cells."""
+        above = takewhile(lambda name: name != part, self.passed_before)
+        return [n for n in above if outcome.of(n).failure] if self._kind == "notebook" else []
 
     def _covers(self, name: str) -> bool:
         """Whether it passed on OLD, or is a file or folder of tests that did."""
@@ -140,11 +158,9 @@ class Parts:
     def _one(self, part: str, failed: Sequence[str], outcome: Outcome) -> Outcome:
         """A cell that passes after an earlier one has newly failed may have used stale values."""
         own = outcome.of(part)
-        for name in self.passed_before if self._kind == "notebook" and own.passed else ():
-            if name == part:
-                break
-            if name not in failed and outcome.of(name).failure:
-                return replace(outcome.of(name), obstacle=f"{name} fails first")
+        new = [name for name in self._failed_earlier(outcome, part) if name not in failed]
+        if own.passed and new:
+            return replace(outcome.of(new[0]), obstacle=f"{new[0]} fails first")
         return own
 
     def _any(self, outcome: Outcome) -> Outcome:
