@@ -73,7 +73,7 @@ class Locator:
         self, good: Recipe, bad: Recipe, steps: int = MOST_STEPS
     ) -> list[Boundary]:
         """Several if it takes them together to fail. None if nothing could be proven."""
-        odds = await clues.odds(self._evidence, bad)
+        odds = await clues.odds(self._evidence, good, bad)
         while True:
             changed = [
                 n for n in good.differences(bad) if Boundary(n, good, bad).is_between_releases

@@ -6,6 +6,7 @@ from functools import partial
 from itertools import dropwhile
 from pathlib import Path
 
+from bugbook.envs.pins import name_of
 from bugbook.kernel.failures import Failure
 from bugbook.trials import places
 from bugbook.trials.evidence import Evidence
@@ -20,11 +21,14 @@ DEPRECATION = re.compile("[Dd]eprecat|Future|Remov")
 NAME = re.compile(r"""['"`]([A-Za-z_][\w.]*)['"`]""")
 
 
-async def odds(evidence: Evidence, bad: Recipe) -> Mapping[str, float]:
-    engine = evidence.engine
-    return await engine.read_installed(
-        bad, partial(_odds, await evidence.outcome(bad), engine.test.text)
-    )
+async def odds(evidence: Evidence, good: Recipe, bad: Recipe) -> Mapping[str, float]:
+    engine, outcome = evidence.engine, await evidence.outcome(bad)
+    found = await engine.read_installed(bad, partial(_odds, outcome, engine.test.text))
+    # If a module has gone, suspect the packages that used to bring it.
+    before, words = await engine.packages(good), _words(outcome.failure)
+    gone = {name for name in before.keys() - bad.lines.keys() if before[name].modules & words}
+    owners = (name for name in before if gone.intersection(map(name_of, before[name].needs)))
+    return {**found, **dict.fromkeys(owners, NAMED_IN_THE_ERROR)}
 
 
 def libraries_in(failure: Failure | None) -> list[str]:
@@ -58,6 +62,10 @@ def warning_for(
     return f"{best.category}: {best.message.strip()}" if best and any(fit(best)) else None
 
 
+def _words(failure: Failure | None) -> set[str]:
+    return set(re.findall(r"\w+", failure.gist[:200])) if failure else set()
+
+
 def _odds(outcome: Outcome, test: str, site_packages: Path) -> Mapping[str, float]:
     failure = outcome.failure or Failure("")
     libraries = libraries_in(failure)
@@ -65,8 +73,8 @@ def _odds(outcome: Outcome, test: str, site_packages: Path) -> Mapping[str, floa
     last = next((file for file in files[::-1] if libraries and file.is_file()), None)
     source = last.read_text("utf-8", "replace") if last else test
     odds = dict.fromkeys(outcome.imported, IMPORTED)
-    odds |= {module: IMPORTED_THERE for module, _ in IMPORT.findall(source)}
-    words = set(re.findall(r"\w+", failure.gist[:200]))
+    odds |= {module: IMPORTED_THERE for module, _ in IMPORT.findall(source) if module != "pytest"}
+    words = _words(failure)
     on_the_line = {*words, *re.findall(r"\w+", failure.own_line[1])} - {"as", "import"}
     for module, names in IMPORT.findall(test):
         if not on_the_line.isdisjoint([module, *re.findall(r"\w+", names)]):
