@@ -159,10 +159,13 @@ async def _explained(evidence: Evidence, releases: Releases, other: str) -> Expl
     ranking = engine.call(Suspects, bad, good, bad, evidence.judge.failure, engine.test.text)
     role, suspects = await asyncio.gather(controls.role(), ranking)
     engine.say(f"Changes in the code that it ran: {len(suspects.likely)}")
+    grafting = Grafting(evidence, suspects, bad.recipe)
     if role in (Role.CAUSE, Role.UNKNOWN):
-        await _prove(found, evidence, suspects, controls, role)
+        await _prove(found, evidence, grafting, controls, role)
     if found.status == "proven":
         return found
+    if role is Role.UNKNOWN and await grafting.has_cleared_the_code():
+        role = Role.NONE
     found.notes += evidence.doubts[:1]
     cause = await causes.between(evidence, releases, passing, failing)
     is_sure = cause.package == package and not found.notes
@@ -184,11 +187,11 @@ async def _explained(evidence: Evidence, releases: Releases, other: str) -> Expl
 
 
 async def _prove(
-    found: Explanation, evidence: Evidence, suspects: Suspects, controls: Controls, role: Role
+    found: Explanation, evidence: Evidence, grafting: Grafting, controls: Controls, role: Role
 ) -> None:
     """Look for a graft that cures the bad code, and note it in `found`."""
+    suspects = grafting.suspects
     bad, good, engine = suspects.host, suspects.donor, evidence.engine
-    grafting = Grafting(evidence, suspects, bad.recipe)
     if keys := await grafting.proof():
         if role is Role.UNKNOWN:
             if await grafting.is_undone(keys):  # It is half of a refactoring.

@@ -49,6 +49,12 @@ class Grafting:
         beside = [key for key in self.suspects.ran if changes[key].file in files]
         return await self.outcome({*keys, *beside}) == BAD
 
+    async def has_cleared_the_code(self) -> bool:
+        """After a search in vain: whether each change was tried, and all that ran at once."""
+        suspects = self.suspects
+        is_whole = len(suspects.likely) <= MOST_SINGLES and not suspects.has_moved_code
+        return is_whole and await self.outcome(suspects.ran) == BAD
+
     async def _search(self) -> list[str]:
         likely = self.suspects.likely
         if likely:  # The likeliest is most often right, and needs repeats.

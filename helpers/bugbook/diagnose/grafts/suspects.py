@@ -62,6 +62,30 @@ class Suspects:
                 forces[gone].add(key)
         return forces
 
+    @property
+    def has_moved_code(self) -> bool:
+        """Whether statements that run on import have changed places. No graft covers that."""
+
+        def statements(source: str) -> list[str]:
+            try:
+                body = ast.parse(source).body
+            except SyntaxError:  # It is for a newer Python than ours.
+                return []
+            kept = (
+                node
+                for node in body
+                if not isinstance(node, ast.Import | ast.ImportFrom | ast.FunctionDef)
+                or (isinstance(node, ast.FunctionDef) and node.decorator_list)
+            )
+            return list(dict.fromkeys(map(ast.dump, kept)))
+
+        for file in self.host.ran.keys() & self.host.sources.keys() & self.donor.sources.keys():
+            if self.host.sources[file] != self.donor.sources[file]:
+                old, new = (statements(side.sources[file]) for side in (self.host, self.donor))
+                if [each for each in old if each in new] != [each for each in new if each in old]:
+                    return True
+        return False
+
     def files(self, keys: Iterable[str]) -> dict[str, str]:
         """The host's files as they are with these changes."""
         by_file = defaultdict(list)
