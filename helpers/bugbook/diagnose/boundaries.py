@@ -20,6 +20,7 @@ from bugbook.diagnose.needs import Needs, needs_of
 from bugbook.envs import pythons
 from bugbook.envs.pins import version_of
 from bugbook.system.errors import Uninstallable
+from bugbook.system.secrets import redact
 from bugbook.system.text import one_line
 from bugbook.trials.evidence import Evidence
 from bugbook.trials.recipes import Recipe
@@ -154,11 +155,18 @@ class Locator:
         recipes, seen = {0: ends.bad, len(side) - 1: ends.good}, {0: BAD, len(side) - 1: GOOD}
 
         async def judge(at: int) -> None:
-            verdict = Verdict(SKIP, "cannot be installed with the other packages")
-            async for recipe in self._with_release(name, side[at], needs, around, dated):
-                recipes[at], verdict = recipe, await self._evidence.steady_verdict(recipe)
-                if verdict.outcome != SKIP:
-                    break
+            verdict = Verdict(SKIP, "the other packages do not allow it")
+            try:
+                async for recipe in self._with_release(name, side[at], needs, around, dated):
+                    recipes[at], verdict = recipe, await self._evidence.steady_verdict(recipe)
+                    if verdict.outcome != SKIP:
+                        break
+            except Uninstallable as error:
+                verdict = (
+                    verdict
+                    if at in recipes
+                    else Verdict(SKIP, f"will not install: {redact(str(error))}")
+                )
             seen[at] = verdict.outcome
             if at in recipes or dated:
                 engine.say(f"{name} {side[at]}: {verdict.outcome}  {one_line(verdict.detail, 80)}")
@@ -187,11 +195,10 @@ class Locator:
                 yield changed
         if dated:
             wanted = [f"{name}=={version}", *(v for k, v in needs.ranges().items() if k != name)]
-            with suppress(Uninstallable):
-                recipe = await self._engine.call(self._engine.resolver.of_its_day, wanted)
-                trial, withheld = recipe.scoped(self._evidence.scope), self._withheld
-                trial = await undeclared.supplied(self._engine, trial, lambda n: n not in withheld)
-                yield trial.scoped(None)
+            recipe = await self._engine.call(self._engine.resolver.of_its_day, wanted)
+            trial, withheld = recipe.scoped(self._evidence.scope), self._withheld
+            trial = await undeclared.supplied(self._engine, trial, lambda n: n not in withheld)
+            yield trial.scoped(None)
 
     async def _python(self, good: Recipe, bad: Recipe) -> Boundary:
         """Tries the installed Pythons between the two."""

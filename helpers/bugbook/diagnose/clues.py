@@ -18,7 +18,8 @@ NAMED_IN_THE_ERROR, IN_THE_TRACEBACK, USED_THERE = 3000, 2000, 1500
 IMPORTED_THERE, IMPORTED = 1000, 100
 IMPORT = re.compile(r"(?m)^\s*(?:from|import) (\w+)(.*)")
 DEPRECATION = re.compile("[Dd]eprecat|Future|Remov")
-NAME = re.compile(r"""['"`]([A-Za-z_][\w.]*)['"`]""")
+# What an error says is wrong, as opposed to the module or the class that it was looked for in.
+NAME = re.compile(r"""(?<!module )(?<!from )['"`](?:\w+\.)*([A-Za-z_]\w*)['"`](?! object)""")
 
 
 async def odds(evidence: Evidence, good: Recipe, bad: Recipe) -> Mapping[str, float]:
@@ -42,20 +43,22 @@ def warning_for(
 ) -> str | None:
     """The deprecation that names what the error names, or else a warning given at the same line.
 
-    One line can import a great deal, so there the warning must also come from a file in the
+    An import can load a great deal, so there the warning must also come from a file in the
     traceback, or from one of the culprit's `modules`.
     """
     frame, files = places.own_frame(failure), set(map(places.file_of, failure.frames))
     line = (places.file_of(frame), frame.number) if frame else None
-    quoted = NAME.findall(failure.gist.partition("\n")[0])
-    name = quoted[-1].rpartition(".")[2] if quoted else None
+    is_import = bool(frame and IMPORT.match(frame.line))
+    names = set(NAME.findall(failure.gist.partition("\n")[0])).difference(modules)
 
     def fit(warned: Warned) -> tuple[bool, bool, bool]:
         is_deprecation = bool(DEPRECATION.search(f"{warned.category} {warned.message}"))
         module = warned.source.rpartition("site-packages/")[2].partition("/")[0]
-        is_related = warned.source in files or (is_deprecation and module in modules)
+        is_related = warned.source in files or (
+            is_deprecation and (module in modules or not is_import)
+        )
         is_there = is_related and (warned.file, warned.number) == line
-        is_named = is_deprecation and name in re.findall(r"\w+", warned.message)
+        is_named = is_deprecation and not names.isdisjoint(re.findall(r"\w+", warned.message))
         return is_named, is_there and is_deprecation, is_there
 
     best = max(warnings, key=fit, default=None)

@@ -14,7 +14,7 @@ from bugbook.system.text import listed
 from bugbook.trials.engine import Engine
 from bugbook.trials.evidence import Evidence
 from bugbook.trials.judge import Judge
-from bugbook.trials.outcomes import WHOLE, Outcome
+from bugbook.trials.outcomes import WHOLE, Outcome, enclosing
 from bugbook.trials.recipes import Recipe, Scope
 
 
@@ -29,6 +29,7 @@ class Parts:
         self.noun = "cell" if self._kind == "notebook" else "test"
         self.passed_before: list[str] = []  # Only these are judged.
         self.failed_before: dict[str, Failure] = {}
+        self.unjudged: list[str] = []  # These fail on NEW, and did not run on OLD.
         self.notes: list[str] = []
 
     async def run(self, recipe: Recipe) -> Outcome:
@@ -57,15 +58,12 @@ class Parts:
         after = await self.run(new)
         if after.obstacle:
             Judge(self._engine.test).learn(after, self._engine.inputs.sides[1].name)
-        unjudged = [
-            name
-            for name, part in after.parts.items()
-            if part.failure and name not in self.failed_before and not self._covers(name)
-        ]
-        if unjudged := [name for name in unjudged if name != WHOLE]:
-            self.notes.append(
-                f"These fail, but did not run on OLD, so are left out: {listed(unjudged)}."
-            )
+        # A test that passed on OLD also stands for its file and its folders.
+        known = {*self.failed_before, *self.passed_before, WHOLE}
+        known |= {around for name in self.passed_before for around in enclosing(name)}
+        self.unjudged = [n for n, part in after.parts.items() if part.failure and n not in known]
+        if self.unjudged:
+            self.notes.append(f"These fail, but did not run on OLD: {listed(self.unjudged)}.")
 
     async def failing(self, recipe: Recipe) -> list[str]:
         """Those that passed on OLD and fail here, in their order."""
@@ -147,13 +145,6 @@ class Parts:
         """Tests are taken to be independent, so this finds only cells."""
         above = takewhile(lambda name: name != part, self.passed_before)
         return [n for n in above if outcome.of(n).failure] if self._kind == "notebook" else []
-
-    def _covers(self, name: str) -> bool:
-        """Whether it passed on OLD, or is a file or folder of tests that did."""
-        return any(
-            other == name or other.startswith((f"{name}::", f"{name}/"))
-            for other in self.passed_before
-        )
 
     def _one(self, part: str, failed: Sequence[str], outcome: Outcome) -> Outcome:
         """A cell that passes after an earlier one has newly failed may have used stale values."""

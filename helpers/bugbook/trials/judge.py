@@ -64,7 +64,8 @@ class Judge:
         alike = self._likeness(failure, outcome.device)
         if alike in (Likeness.SAME, Likeness.REWORDED):
             return Verdict(BAD, summary, alike)
-        if self._has_passed and self.failure and places.is_past(self._test, self.failure, failure):
+        is_open = self._has_passed and not self._match
+        if is_open and self.failure and places.is_past(self._test, self.failure, failure):
             return Verdict(GOOD, f"gets past that line, and then fails: {summary}")
         return Verdict(SKIP, f"other failure: {summary}", alike)
 

@@ -54,10 +54,14 @@ class Outcome:
             return self
         found = self.parts.get(part)
         if not found:
-            around = [part[:n] for n, letter in enumerate(part) if letter in ":/"][::-1]
-            others = filter(None, map(self.parts.get, [*around, WHOLE]))
+            others = filter(None, map(self.parts.get, [*enclosing(part), WHOLE]))
             failed = (other for other in others if other.failure)
             found = next(failed, Outcome(obstacle="it did not run"))
         return replace(
             self, failure=found.failure, obstacle=found.obstacle, lacks=found.lacks, parts={}
         )
+
+
+def enclosing(test: str) -> list[str]:
+    """Names that its class, its file and its folders could have, the nearest first."""
+    return [test[:n] for n, letter in enumerate(test) if letter in ":/"][::-1]
