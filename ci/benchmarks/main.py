@@ -11,7 +11,7 @@ from pathlib import Path
 
 from first_failure import first
 from notebooks import cell, commands, disk, notebooks, start
-from searches import blame, explain, folders, heavy, light, rounds
+from searches import blame, explain, folders, heavy, light, revive, rounds
 from twins import twins
 
 PARTS = {
@@ -22,6 +22,7 @@ PARTS = {
         light,
         heavy,
         blame,
+        revive,
         explain,
         rounds,
         twins,

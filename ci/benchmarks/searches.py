@@ -12,7 +12,7 @@ from pathlib import Path
 import by_hand
 from timing import BUGBOOK, BUGS, afresh, call, report, timed
 
-from bugbook.cases import catalog
+from bugbook.cases import catalog, ipynb
 from bugbook.envs import installer, pythons
 from bugbook.trials import reproducers
 
@@ -22,6 +22,12 @@ CROWD = """
 black boto3 celery dash django fastapi[all] flask ipywidgets jupyter mkdocs-material mypy
 pre-commit pylint pytest seaborn sphinx streamlit tox twine
 """
+OLD_NOTEBOOK = [
+    "import numpy as np\nimport pandas as pd\nfrom sklearn.preprocessing import OneHotEncoder",
+    "table = pd.DataFrame({'colour': ['red', 'blue'], 'size': [1.0, np.NaN]})",
+    "table = table.append({'colour': 'red', 'size': 3.0}, ignore_index=True)",
+    "OneHotEncoder(sparse=False).fit_transform(table[['colour']])",
+]
 
 
 def bisect(script: Path, pin: str, ends: tuple[str, str], extra: list[str]) -> None:
@@ -67,6 +73,18 @@ def blame(folder: Path) -> None:
         found, theirs = json.loads(ours()), partial(by_hand.blame, folder, "LocalFileSystem")
         print(f"  By hand: {theirs()}. bugbook: {found['constraints']}.")
         report(f"blame, {found['changed']} changed pins", timed(ours), timed(theirs))
+
+
+def revive(folder: Path) -> None:
+    """A light notebook from 2021, which three packages have broken since. It has no baseline."""
+    cells = [ipynb.new_cell("code", code, f"cell-{n}") for n, code in enumerate(OLD_NOTEBOOK)]
+    ipynb.save(
+        {"nbformat": 4, "nbformat_minor": 5, "metadata": {}, "cells": cells}, folder / "a.ipynb"
+    )
+    words = ("blame", "2021-07-15", "today", "a.ipynb", "--out", "revived", "--json")
+    ours = partial(afresh, BUGBOOK, *words, cwd=folder)
+    print(f"  {json.loads(ours())['constraints']}")
+    print(f"blame, a notebook with three causes: {timed(ours):.1f} s")
 
 
 def explain(folder: Path) -> None:

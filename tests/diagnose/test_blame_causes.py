@@ -79,7 +79,9 @@ def test_a_notebook_is_revived_with_its_hidden_cause_and_without_what_always_fai
     assert Path("café out/requirements.txt").read_text().split("\n")[1:] == ["a==2.0", "b==3.0", ""]
     assert Path("café out/.python-version").read_text() == f"{PYTHON}\n"
     nbformat.validate(nbformat.read("café out/a.ipynb", 4))
-    assert printed("café out/a.ipynb") == "3\n"
+    assert printed("café out/a.ipynb") == "3\n" and "'café out/a.ipynb'" in found["command"]
+    tags = [cell.metadata.get("tags") for cell in nbformat.read("café out/a.ipynb", 4).cells]
+    assert tags == [None, ["raises-exception"], ["skip-execution"], None, None]
     assert answer("blame", "café out/requirements.txt", "today", path)["status"] == "found"
     Path("café out/a.ipynb").write_text("my edit")
     assert "has been edited" in refusal("blame", *DATES, path, "--out", "café out")
@@ -133,6 +135,38 @@ def test_a_cell_that_only_lacks_an_earlier_result_names_no_culprit(index):
         ("b", "cell 3, line 1"),
     }
     assert found["constraints"] == ["a<3.0", "b<3.0", "base<2.0"]
+
+
+def test_a_colab_notebook_with_an_error_and_a_changed_value(index):
+    releases(index, "a", *losing(3, f=3))
+    releases(index, "b", "same = True", "same = False")
+    imports = "%pip install a b\nfrom google.colab import files\nimport a, b"
+    found = answer("blame", *DATES, notebook(imports, "a.f()", "b.same", "files.upload()"))
+    assert (blamed(found), found["failed_before"]) == ({("a", "3.0"): ["cell 2"]}, ["cell 4"])
+    assert "still print something else than on OLD: cell 3." in str(found["notes"])
+
+
+@pytest.mark.real
+def test_a_script_that_crashes_under_a_shell_line_fails_its_cell(index):
+    releases(index, "bugbook_toy", *losing(3, f=3))
+    pins = f"--extra-index-url {index.url}\nbugbook-toy=="
+    write(
+        {
+            "train.py": "import bugbook_toy as a\n\na.f()",
+            "old.txt": pins + "1.0",
+            "new.txt": pins + "3.0",
+        }
+    )
+    (culprit,) = answer("blame", "old.txt", "new.txt", notebook("!python train.py"))["culprits"]
+    assert (culprit["first_bad"], culprit["where"]) == ("3.0", "train.py:3")
+
+
+def test_with_match_another_failure_is_not_called_a_pass(index):
+    releases(index, "a", *losing(3, f=3))
+    releases(index, "b", *losing(3, g=3))
+    write({"repro.py": "import a, b\na.f()\nb.g()"})
+    found = answer("blame", *DATES, "repro.py", "--with=a", "--with=b", "--match", "'f'")
+    assert found["status"] == "unsure" and "no attribute 'g'" in str(found["notes"])
 
 
 def test_a_dependency_that_vanished_is_blamed_on_the_release_that_dropped_it(index):
@@ -269,3 +303,6 @@ def test_a_test_that_needs_an_earlier_one_is_searched_with_the_whole_suite(index
     for test in (["test_it.py"], ["--run", "pytest -q"]):
         found = answer("blame", "old.txt", "new.txt", *test)
         assert blamed(found) == {("bugbook-toy", "3.0"): ["test_it.py::test_2"]}
+    write({"conftest.py": "\nfrom bugbook_toy import f"})
+    (culprit,) = answer("blame", "old.txt", "new.txt", "test_it.py")["culprits"]
+    assert (culprit["where"], culprit["other_errors"]) == ("conftest.py:2", [])

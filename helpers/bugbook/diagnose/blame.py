@@ -56,14 +56,18 @@ def search(
     report, held = blamer.report(), blamer.held
     report.notes += engine.notes
     report.pins = list(map(redact, report.pins))
+    fatal = blamer.parts.whole.skip if blamer.parts.whole and test.kind == "pytest" else ()
+    command = [
+        *(revived.command(test) if revived else test.command),
+        *(f"--deselect={x}" for x in fatal),
+    ]
     if revived and held and ran:
         revived.write(held, ran.parts)
         say(f"Wrote {out}")
-        report.command = by_hand.with_uv(
-            engine, held, ["--with-requirements", str(revived.requirements)]
-        )
+        packages = ["--with-requirements", str(revived.requirements)]
+        report.command = by_hand.with_uv(engine, held, packages, command)
     elif revived:
         say(f"No constraints were proven, so nothing was written to {out}")
     elif held and held.python != report.pythons[1]:
-        report.command = by_hand.with_uv(engine, held, [f"--with={pin}" for pin in held.pins])
+        report.command = by_hand.with_uv(engine, held, [f"--with={x}" for x in held.pins], command)
     return report

@@ -18,7 +18,6 @@ from bugbook.diagnose.parts import Parts
 from bugbook.diagnose.reports.culprits import Blame
 from bugbook.system.errors import Uninstallable
 from bugbook.system.secrets import redact
-from bugbook.system.text import listed
 from bugbook.system.wording import option
 from bugbook.trials import ends
 from bugbook.trials.engine import Engine
@@ -26,7 +25,7 @@ from bugbook.trials.evidence import PASSES, Evidence
 from bugbook.trials.judge import shown
 from bugbook.trials.outcomes import WHOLE, Outcome
 from bugbook.trials.recipes import Recipe
-from bugbook.trials.verdicts import BAD, GOOD
+from bugbook.trials.verdicts import BAD, GOOD, SKIP
 
 EDITABLE = (
     "Your project was installed in editable mode. If its tests need an ordinary install, build "
@@ -77,8 +76,10 @@ class Blamer:
             elif await self._is_confirmed(inquiry, held):
                 await inquiry.wait_for_warnings()
                 proof = await parts.rich_run(held)
-                if skipped := [part for part in first if proof.of(part).obstacle]:
-                    report.notes.append(f"With these constraints, {listed(skipped)} did not run.")
+                report.notes += [
+                    *parts.not_run(proof, "with the constraints"),
+                    *await parts.changed(proof),
+                ]
                 self.held, report.pins, report.python = held, list(held.pins), held.python
                 report.status, report.constraints = "found", self._constraints(inquiry, held)
                 return proof
@@ -109,7 +110,7 @@ class Blamer:
         old = await self._supplied(declared, lambda name: True)
         self._lost = lost = declared.lines.keys() - new.lines.keys()
         added = old.lines.keys() - declared.lines.keys()
-        self._report.notes += undeclared.note(added)
+        self._report.notes += undeclared.note(await undeclared.direct(engine, old, added))
         # If OLD needed nothing of the kind, an import that fails on NEW is what broke the test.
         if added - {undeclared.SETUPTOOLS}:
             new = await self._supplied(new, lambda name: name not in lost)
@@ -151,6 +152,7 @@ class Blamer:
             )
         else:
             runs = evidence.runs(self._new)
+            report.notes += self.parts.not_run(await self.parts.run(self._new), "on NEW")
             report.end("passes", f"The test passes on {self._new_label}, in {runs} runs.")
         return False
 
@@ -188,6 +190,9 @@ class Blamer:
         verdicts = await asyncio.gather(
             *(cause.evidence.confirm(trial) for cause in inquiry.causes)
         )
+        constraints = " ".join(self._constraints(inquiry, held))
+        skips = (verdict.detail for verdict in verdicts if verdict.outcome == SKIP)
+        self._report.notes += [f"With {constraints}, the test gives {detail}" for detail in skips]
         return all(v.outcome == GOOD for v in verdicts) and not any(
             cause.evidence.doubts or (cause.was_steady and cause.evidence.counts[1])
             for cause in inquiry.causes

@@ -97,7 +97,8 @@ class Locator:
                 return python
             exact = (name := suspects[0]) in self._walked
             self._walked.append(name)
-            self._engine.say(f"Trying releases of {name}, each with the packages of its day")
+            if not exact:
+                self._engine.say(f"Trying releases of {name}, each with the packages of its day")
             needs = await needs_of(self._engine, good, bad)
             nearer = await self._walk(Boundary(name, good, bad), needs, (), exact=exact)
             good, bad = nearer.good, nearer.bad

@@ -7,6 +7,7 @@ from bugbook.diagnose import clues
 from bugbook.diagnose.boundaries import Boundary
 from bugbook.diagnose.reports.culprits import Culprit
 from bugbook.kernel.failures import Failure
+from bugbook.kernel.sameness import normalised
 from bugbook.system.text import one_line
 from bugbook.trials import places
 from bugbook.trials.evidence import Evidence
@@ -45,11 +46,13 @@ def where(failure: Failure | None) -> str | None:
 
 def other_errors(known: Culprit, failures: Sequence[Failure | None]) -> list[str]:
     """One for each kind. A NameError only follows from an earlier failure."""
-    found = {known.error: ""}
+    found = {normalised(known.error): ""}
     for failure in failures:
         if failure and failure.name != "NameError":
             summary = shown(failure).summary()
-            found.setdefault(summary, f"{where(failure)}: {summary}" if where(failure) else summary)
+            found.setdefault(
+                normalised(summary), f"{where(failure)}: {summary}" if where(failure) else summary
+            )
     return list(filter(None, found.values()))
 
 

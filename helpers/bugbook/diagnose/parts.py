@@ -11,6 +11,7 @@ from itertools import takewhile
 from bugbook.kernel.failures import Failure
 from bugbook.kernel.sameness import is_fatal, same_words
 from bugbook.system.text import listed
+from bugbook.trials.drift import Drift
 from bugbook.trials.engine import Engine
 from bugbook.trials.evidence import Evidence
 from bugbook.trials.judge import Judge
@@ -71,6 +72,25 @@ class Parts:
         if self._engine.options.match:
             return []
         return [name for name in self.passed_before if outcome.of(name).failure]
+
+    def not_run(self, outcome: Outcome, how: str) -> list[str]:
+        """A note on the parts that passed on OLD, and were skipped or not found in this run."""
+        names = [name for name in self.passed_before if name and outcome.of(name).obstacle]
+        return [f"These passed on OLD, but did not run {how}: {listed(names)}."] if names else []
+
+    async def changed(self, proof: Outcome) -> list[str]:
+        """A note on the cells that still print something else than on OLD."""
+        old = (await self.run(self._old)).parts
+        names = [
+            name
+            for name in self.passed_before
+            if name in proof.parts and Drift([old[name].out], [proof.parts[name].out]).places
+        ]
+        said = (
+            f"With the constraints, these still print something else than on OLD: {listed(names)}. "
+            "If that is not chance, search again with the proven requirements as NEW."
+        )
+        return [said] if names else []
 
     def scope(self, parts: Sequence[str]) -> Scope | None:
         """The least that must run for these parts."""

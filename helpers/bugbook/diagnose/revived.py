@@ -24,7 +24,13 @@ class Revived:
             ipynb.publishable(ipynb.load(self._file), test.name) if self._file else None
         )
 
+    def command(self, test: Reproducer) -> list[str]:
+        """The test's own, on the notebook that is written here."""
+        copy = str(self._folder.path / self._file.name) if self._file else test.name
+        return [copy if word == test.name else word for word in test.command]
+
     def write(self, recipe: Recipe, cells: Mapping[str, Outcome]) -> None:
+        """A cell that was left out is tagged, so that papermill goes on after it."""
         header = f"# Proven by bugbook blame, for --python-version {recipe.minor}"
         indexes = [
             option.replace("--index=", "--extra-index-url=").replace(
@@ -41,5 +47,11 @@ class Revived:
                 if ran := cells.get(f"cell {number}"):
                     count += 1
                     cell.update(outputs=list(ran.shown), execution_count=count)
+                is_skipped = "outputs" in cell and not ran
+                if is_skipped or (ran and ran.failure):
+                    tags = ipynb.tags(cell) | {
+                        "skip-execution" if is_skipped else "raises-exception"
+                    }
+                    cell["metadata"] = cell["metadata"] | {"tags": sorted(tags)}
             text = ipynb.dumps(ipynb.publishable(notebook, self._file.name))
             self._folder.write(self._file.name, text + "\n")

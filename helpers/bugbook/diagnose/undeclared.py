@@ -9,6 +9,7 @@ from datetime import datetime
 from packaging.version import Version
 
 from bugbook.envs.modules import package_of
+from bugbook.envs.pins import name_of
 from bugbook.system.errors import Uninstallable
 from bugbook.trials.engine import Engine
 from bugbook.trials.outcomes import Outcome
@@ -34,6 +35,12 @@ async def supplied(engine: Engine, recipe: Recipe, allowed: Callable[[str], bool
         if recipe == before:
             break
     return recipe
+
+
+async def direct(engine: Engine, recipe: Recipe, added: Collection[str]) -> set[str]:
+    """Those of the added packages that none of the others has brought."""
+    packages = await engine.packages(recipe) if added else {}
+    return set(added) - {name_of(need) for name in added for need in packages[name].needs}
 
 
 def note(names: Collection[str]) -> list[str]:

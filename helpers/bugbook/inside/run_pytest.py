@@ -22,6 +22,13 @@ class Watcher:
             error = error.__cause__ or error.__context__ or error
         self.errors.append(error)
 
+    def pytest_load_initial_conftests(self) -> Any:
+        raised = (yield).excinfo
+        if raised and raised[0].__name__ == "ConftestImportFailure":
+            self.errors.append(raised[1].__cause__ or raised[1].__context__)
+
+    vars(pytest_load_initial_conftests).update(pytest_impl={"hookwrapper": True})
+
     def pytest_runtest_logreport(self, report: Any) -> None:
         self.passed += report.when == "call" and report.passed
 

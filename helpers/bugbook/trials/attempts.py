@@ -24,6 +24,7 @@ from bugbook.trials.transcripts import Transcript
 from bugbook.trials.workplace import Workplace
 
 DISK_FULL = re.compile(r"No space left on device|[Dd]isk quota exceeded|database or disk is full")
+RUNS_A_COMMAND = re.compile(r"(?m)^\s*!")
 PLUGIN = "_bugbook_pytest"  # The name of `inside/pytest_plugin.py` in a trial.
 
 
@@ -108,6 +109,9 @@ def _run(
             return Outcome(failure, obstacle="the set-up fails")
         seconds += 0 if step.prepares else time.monotonic() - started
         cell = said.end_cell(failure)
+        if scope and not failure and RUNS_A_COMMAND.search(step.request.code):
+            # Jupyter goes on after a script has crashed.
+            failure = printed.traceback(cell.out.replace("\r\n", "\n"))
         if failure and step.may_fail and not kernel.stopped:
             failure = None
         if scope and name:

@@ -15,12 +15,15 @@ INSTALL = re.compile(
     r"((?:pip[\d.]*|conda|mamba)(?: +-\S+)* +(?:un)?install\b"
     r"""(?:'[^']*'|"[^"]*"|(?!\s(?:\d?>|#))[^;&|])*)"""
 )
+# Only Colab has this package, and its import would stop the other imports of the cell.
+COLAB_IMPORT = re.compile(r"(?m)^(?:from|import) google\.colab\b[^(\\;\n]*$")
 OUTPUT = re.compile(r"\s*(#.*|(\d|&)?>>?\s*&?\S+|\|\s*(tail|head|grep|tee)\b[^;&|]*)")
 
 
 def taken_out(cell: str) -> tuple[str, list[str]]:
-    """The cell without its install commands, and those commands."""
-    commands = []
+    """The cell without its install commands and its imports from Colab, and those lines."""
+    commands = COLAB_IMPORT.findall(cell)
+    cell = COLAB_IMPORT.sub("pass", cell)
     in_shell = bool(re.match(r"%%(bash|sh|shell)\b", cell))
 
     def without(line: re.Match[str]) -> str:

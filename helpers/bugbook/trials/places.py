@@ -22,7 +22,10 @@ def file_of(frame: Frame) -> str:
 
 
 def is_same_line(one: Failure | None, other: Failure | None) -> bool:
+    """An import does not count, since it can fail for the fault of any package that it loads."""
     first, second = own_frame(one), own_frame(other)
+    if first and first.line.startswith(("import ", "from ")):
+        return False
     return bool(first and second and (file_of(first), first.line) == (file_of(second), second.line))
 
 

@@ -210,7 +210,8 @@ def _notebook(target: str, path: Path) -> Reproducer:
             commands += found
             request = Request(code, ipython=True, name=f"cell {number}")
             steps.append(Part(request, may_fail="raises-exception" in tags))
-    file, by_hand = path.resolve(), ("papermill", "-k", "python3", target, "out.ipynb")
+    folder = ("--cwd", str(path.parent)) if path.parent != Path() else ()
+    file, by_hand = path.resolve(), ("papermill", "-k", "python3", *folder, target, "out.ipynb")
     return Reproducer(
         target, "notebook", tuple(steps), file.parent, file, by_hand, installs=tuple(commands)
     )

@@ -53,6 +53,7 @@ class Grafting:
         """After a search in vain: whether each change was tried, and all that ran at once."""
         suspects = self.suspects
         is_whole = len(suspects.likely) <= MOST_SINGLES and not suspects.has_moved_code
+        is_whole &= GOOD not in self._outcomes.values()
         return is_whole and await self.outcome(suspects.ran) == BAD
 
     async def _search(self) -> list[str]:

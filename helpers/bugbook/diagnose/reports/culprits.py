@@ -9,7 +9,7 @@ from bugbook.system.secrets import redact
 from bugbook.system.text import counted, listed
 
 HEADINGS = ("package", "old", "new", "last good", "first bad")
-MOST_SHOWN = 5
+MOST_SHOWN = 10
 
 
 @dataclass
@@ -39,7 +39,7 @@ class Culprit:
 
     def details(self) -> Code:
         noun = "cell" if self.tests and self.tests[0].startswith("cell ") else "test"
-        lines = [f"{self.where}: {self.code}" if self.code else self.where, self.error]
+        lines: list[str | None] = [f"{self.where}: {self.code}" if self.code else "", self.error]
         lines += [self.warning and f"{self.last_good} warns: {self.warning}"]
         lines += [f"Also {error}" for error in self.other_errors[:MOST_SHOWN]]
         if len(self.other_errors) > MOST_SHOWN:
@@ -92,6 +92,7 @@ class Blame(Report):
             len(left_out) > MOST_SHOWN
         )
         among = f", of {self.changed} packages that differ" if self.changed > 1 else ""
+        what = "The rest of the test" if self.failed_before else "The test"
         how = "To run it so:"
         if self.python and self.python != self.pythons[1]:
             how = f"These cannot be used on Python {self.pythons[1]}. To run it on {self.python}:"
@@ -102,6 +103,6 @@ class Blame(Report):
             *(culprit.details() for culprit in self.culprits),
             Code("Left out, because these fail on OLD too:", "\n".join(left_out)),
             lines,
-            Code("The test passes with everything else new, and:", constraints),
+            Code(f"{what} passes with everything else new, and:", constraints),
             Code(how, f"  {self.command}" if self.command else "", "sh"),
         ]
