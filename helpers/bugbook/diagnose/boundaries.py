@@ -155,10 +155,13 @@ class Locator:
         side = [new, *(inner[::-1] if Version(new) == high else inner), old]
         recipes, seen = {0: ends.bad, len(side) - 1: ends.good}, {0: BAD, len(side) - 1: GOOD}
 
-        async def judge(at: int) -> None:
+        async def judge(at: int, may_be_last_good: bool) -> None:
             verdict = Verdict(SKIP, "the other packages do not allow it")
             try:
                 async for recipe in self._with_release(name, side[at], needs, around, dated):
+                    self._evidence.start(recipe)
+                    if may_be_last_good:  # Its warnings will be wanted, and a worker is free.
+                        engine.start(self._evidence.listening(recipe))
                     recipes[at], verdict = recipe, await self._evidence.steady_verdict(recipe)
                     if verdict.outcome != SKIP:
                         break
@@ -173,7 +176,8 @@ class Locator:
                 engine.say(f"{name} {side[at]}: {verdict.outcome}  {one_line(verdict.detail, 80)}")
 
         while True:
-            if not (points := walk.next_series(seen, side, engine.jobs)):
+            points = series = walk.next_series(seen, side, engine.jobs)
+            if not series:
                 # A library may have changed its error since. Then the release that fails right
                 # after the good one, at the same line, is the one that broke the test.
                 at = max(at for at in seen if at < (walk.boundary(seen)[1] or 0))
@@ -182,7 +186,10 @@ class Locator:
                 points = walk.next_in_series(seen, side, engine.jobs) if exact else []
             if not points:
                 break
-            await asyncio.gather(*map(judge, points))
+            has_room = bool(around) and len(points) < engine.jobs
+            if has_room and not series:
+                engine.start(self._evidence.listening(recipes[walk.boundary(seen)[1] or 0]))
+            await asyncio.gather(*(judge(at, has_room and len(series) == 1) for at in points))
         bad, good = walk.boundary(seen)
         assert good
         return Boundary(name, recipes[good], recipes[bad], side[bad + 1 : good][::-1])

@@ -12,7 +12,7 @@ from bugbook.system.text import one_line
 from bugbook.trials import places
 from bugbook.trials.evidence import Evidence
 from bugbook.trials.judge import shown, shown_paths, shown_text
-from bugbook.trials.recipes import Recipe, Scope
+from bugbook.trials.recipes import Recipe
 from bugbook.trials.verdicts import BAD
 
 
@@ -58,11 +58,10 @@ def other_errors(known: Culprit, failures: Sequence[Failure | None]) -> list[str
 
 async def warning(evidence: Evidence, boundary: Boundary) -> str | None:
     """What the last good release says at the line that fails in the next."""
-    listening = boundary.good.scoped(replace(evidence.scope or Scope(), warnings=True))
     failure = (await evidence.outcome(boundary.bad)).failure
     if not failure:
         return None
-    outcome = await evidence.engine.run(listening)
+    outcome = await evidence.engine.run(evidence.listening(boundary.good))
     package = outcome.packages.get(boundary.package)
     said = clues.warning_for(failure, outcome.warnings, package.modules if package else ())
     return said and one_line(shown_text(said), 600)

@@ -5,6 +5,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 
 from bugbook.kernel.failures import HANG
 from bugbook.system.errors import NotTheBug
@@ -104,6 +105,10 @@ class Evidence:
 
     def start(self, recipe: Recipe, count: int = 1) -> None:
         self.engine.start(self._trial(recipe), count)
+
+    def listening(self, recipe: Recipe) -> Recipe:
+        """For a run that notes every warning. It is no evidence, since filters can matter."""
+        return recipe.scoped(replace(self.scope or Scope(), warnings=True))
 
     def runs(self, recipe: Recipe) -> int:
         return sum(run.done() for run in self.engine.runs[self._trial(recipe)])
