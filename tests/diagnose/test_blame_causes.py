@@ -134,7 +134,7 @@ def test_a_cell_that_only_lacks_an_earlier_result_names_no_culprit(index):
         ("a", "cell 2, line 1"),
         ("b", "cell 3, line 1"),
     }
-    assert found["constraints"] == ["a<3.0", "b<3.0", "base<2.0"]
+    assert found["constraints"] == ["a<3.0", "b<3.0", "base<=1.0"]
 
 
 def test_a_colab_notebook_with_an_error_and_a_changed_value(index):
