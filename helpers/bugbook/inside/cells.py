@@ -48,7 +48,7 @@ class Cells:
     def run(self, source: str, check: str, ipython: bool, name: str) -> None:
         if self.kernel.own_files.get(self.kernel.current) == "<cell>":
             self.kernel.own_files[self.kernel.current] = "<earlier cell>"
-        self.kernel.current = f"<{name}>" if name else f"<cell #{len(self.kernel.own_files)}>"
+        self.kernel.current = f"<{name}>" if name else f"<cell {len(self.kernel.own_files)}>"
         self.kernel.add_source(self.kernel.current, source, shown_as=f"<{name or 'cell'}>")
         try:
             if ipython:
