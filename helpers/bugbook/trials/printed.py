@@ -42,8 +42,11 @@ def traceback(text: str) -> Failure | None:
     _, found, last = text.rpartition(TRACEBACK)
     if not found or not (raised := RAISED.search(last)):
         return None
-    frames = tuple(
-        Frame(file.rpartition("site-packages/")[2], int(number), function, line, False, file)
-        for file, number, function, line in FRAME.findall(last[: raised.start()])
-    )
+    frames = tuple(frame(*each) for each in FRAME.findall(last[: raised.start()]))
     return Failure(raised[1], raised[2] or "", frames)
+
+
+def frame(file: str, number: int | str | None, function: str, line: str | None) -> Frame:
+    """As another process has reported it."""
+    short = file.rpartition("site-packages/")[2]
+    return Frame(short, int(number or 0), function, line or "", False, file)

@@ -3,7 +3,8 @@
 import json
 from contextlib import suppress
 
-from bugbook.kernel.failures import Failure, Frame
+from bugbook.kernel.failures import Failure
+from bugbook.trials import printed
 from bugbook.trials.outcomes import WHOLE, Outcome
 
 SKIPPED = Outcome(obstacle="the test was skipped")
@@ -19,7 +20,7 @@ def parts(notes: str, ending: Failure | None) -> dict[str, Outcome]:
             if name in raised:  # The first error counts, and not one in a fixture's teardown.
                 continue
             if failure:
-                frames = tuple(map(_frame, failure[2]))
+                frames = tuple(printed.frame(*each) for each in failure[2])
                 found[name] = Outcome(Failure(failure[0], failure[1], frames))
                 raised |= {name} if event == "raised" else set()
             elif event == "started":  # If nothing follows, the process ended in this test.
@@ -28,10 +29,3 @@ def parts(notes: str, ending: Failure | None) -> dict[str, Outcome]:
                 found[name] = Outcome() if event == "passed" else SKIPPED
     is_explained = any(part.failure for part in found.values())
     return found if is_explained else found | {WHOLE: Outcome(ending)}
-
-
-def _frame(noted: tuple[str, int, str, str | None]) -> Frame:
-    file, number, function, line = noted
-    return Frame(
-        file.rpartition("site-packages/")[2], number or 0, function, line or "", False, file
-    )

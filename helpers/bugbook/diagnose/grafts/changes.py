@@ -51,7 +51,7 @@ class Change:
 
 
 def between(file: str, host: str | None, donor: str) -> list[Change]:
-    old, new = _parsed(host or ""), _parsed(donor)
+    old, new = parsed(host or ""), parsed(donor)
     found: dict[str, Change] = {}
     if old and new and _separable(old.body, new.body):
         for name, edit in _Comparison(host or "", donor).blocks(old.body, new.body, ""):
@@ -77,7 +77,7 @@ def grafted(host: str, changes: Iterable[Change]) -> str:
 
 def with_docstrings_of(host: str, graft: str) -> str:
     """The graft with the docstrings that the host has, and no others."""
-    old, new = _parsed(host), _parsed(graft)
+    old, new = parsed(host), parsed(graft)
     if not old or not new:
         return graft
     host_lines, lines = lines_of(host), lines_of(graft)
@@ -186,7 +186,7 @@ class _Comparison:
             yield _name(new, scope), Edit(span(old).start - 1, old.end_lineno, text, old, new)
 
 
-def _parsed(source: str) -> ast.Module | None:
+def parsed(source: str) -> ast.Module | None:
     with suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Old code has escapes that today's Python warns of.
         return ast.parse(source.removeprefix("\ufeff"))

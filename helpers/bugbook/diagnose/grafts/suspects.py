@@ -67,10 +67,7 @@ class Suspects:
         """Whether statements that run on import have changed places. No graft covers that."""
 
         def statements(source: str) -> list[str]:
-            try:
-                body = ast.parse(source).body
-            except SyntaxError:  # It is for a newer Python than ours.
-                return []
+            body = module.body if (module := changes.parsed(source)) else []
             kept = (
                 node
                 for node in body
