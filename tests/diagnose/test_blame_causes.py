@@ -306,3 +306,13 @@ def test_a_test_that_needs_an_earlier_one_is_searched_with_the_whole_suite(index
     write({"conftest.py": "\nfrom bugbook_toy import f"})
     (culprit,) = answer("blame", "old.txt", "new.txt", "test_it.py")["culprits"]
     assert (culprit["where"], culprit["other_errors"]) == ("conftest.py:2", [])
+
+
+def test_a_password_from_a_dotenv_file_is_masked_in_the_revived_notebook(index):
+    releases(index, "a", *losing(2, f=2))
+    write({".env": 'PORT=543210\r\nexport DB_PASSWORD="hunter2xyz" # mine\r\n'})
+    read = "text = open('.env').read()\nprint(text)\ntext.split('\"')[1]"
+    path = notebook("%pip install a\nimport a", "a.f()", read, "raise OSError(text)")
+    assert answer("blame", *DATES, path, "--out", "out")["status"] == "found"
+    written = Path("out/a.ipynb").read_text()
+    assert "hunter2xyz" not in written and "PORT=543210" in written

@@ -1,11 +1,13 @@
 """`blame --out`: the proven requirements, and the notebook as it ran with them."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from bugbook.cases import ipynb
+from bugbook.kernel.client import BINARY
 from bugbook.system.outputs import OutputFolder
-from bugbook.system.secrets import redact
+from bugbook.system.secrets import MASK, forms_in, redact
 from bugbook.trials.outcomes import Outcome
 from bugbook.trials.recipes import Recipe
 from bugbook.trials.reproducers import Reproducer
@@ -19,6 +21,9 @@ class Revived:
     def __init__(self, out: Path, test: Reproducer) -> None:
         self._folder, self.requirements = OutputFolder(out, "blame"), out / REQUIREMENTS
         self._file = test.file if test.kind == "notebook" else None
+        settings = [file for folder in {Path.cwd(), test.start} for file in folder.glob(".env*")]
+        texts = (file.read_text("utf-8-sig", "replace") for file in settings if file.is_file())
+        self._secrets = forms_in("\n".join(texts))  # A cell may print these.
         self._folder.check(REQUIREMENTS, PYTHON, *([self._file.name] if self._file else []))
         self._notebook = (
             ipynb.publishable(ipynb.load(self._file), test.name) if self._file else None
@@ -46,7 +51,7 @@ class Revived:
             for number, cell in enumerate(notebook["cells"], 1):
                 if ran := cells.get(f"cell {number}"):
                     count += 1
-                    cell.update(outputs=list(ran.shown), execution_count=count)
+                    cell.update(outputs=self._masked(ran.shown), execution_count=count)
                 is_skipped = "outputs" in cell and not ran
                 if is_skipped or (ran and ran.failure):
                     tags = ipynb.tags(cell) | {
@@ -55,3 +60,15 @@ class Revived:
                     cell["metadata"] = cell["metadata"] | {"tags": sorted(tags)}
             text = ipynb.dumps(ipynb.publishable(notebook, self._file.name))
             self._folder.write(self._file.name, text + "\n")
+
+    def _masked(self, outputs: Sequence[ipynb.Json]) -> list[ipynb.Json]:
+        def mask(entries: ipynb.Json) -> ipynb.Json:
+            for key in entries.keys() - {"output_type", "name", *BINARY}:
+                for secret in self._secrets:
+                    if isinstance(value := entries[key], str):
+                        entries[key] = value.replace(secret, MASK)
+                    elif key == "traceback":
+                        entries[key] = [line.replace(secret, MASK) for line in value]
+            return entries
+
+        return list(json.loads(json.dumps(outputs), object_hook=mask))

@@ -49,6 +49,13 @@ def redact(text: str) -> str:
     return re.sub(SHAPES, rf"\g<kept>{MASK}", text)
 
 
+def forms_in(settings: str) -> list[str]:
+    """The secrets in the text of a .env file, in every form in which they may be printed."""
+    assigned = re.findall(r"(?m)^\s*(?:export +)?(\w+) *= *(['\"]?)(.*?)\2(?: +#.*)?\s*$", settings)
+    found = (secret for name, _, value in assigned for secret in _secrets_of(name, value))
+    return _written_forms(tuple(secret for secret in found if len(secret) >= SHORTEST))
+
+
 def found_in(source: str) -> str:
     """Words for a real secret that `source` holds, which do not give it away. Empty if none."""
     for value, name in _values().items():
